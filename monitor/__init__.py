@@ -1,0 +1,1 @@
+"""A streaming monitor for models in production."""

@@ -1,0 +1,281 @@
+"""Every setting, with its default and its meaning. The reference page is made from this."""
+
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+from monitor.data.time import from_datetime, parse_duration
+
+
+def _duration(value: object) -> int:
+    duration = parse_duration(str(value))
+    if not 0 < duration <= parse_duration("36500d"):
+        raise ValueError("expected a duration from 1s to 36500d")
+    return duration
+
+
+def _window(name: str) -> str:
+    _duration(name)
+    return name
+
+
+def _time(value: object) -> int:
+    text = value.isoformat() if isinstance(value, date) else str(value)
+    return from_datetime(datetime.fromisoformat(text))
+
+
+def _listed(value: object) -> object:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _word(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+Duration = Annotated[int, BeforeValidator(_duration)]
+Time = Annotated[int, BeforeValidator(_time)]
+Window = Annotated[str, AfterValidator(_window)]
+Word = Annotated[str, BeforeValidator(_word)]
+Listed = BeforeValidator(_listed)
+Money = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Task = Literal["binary", "regression", "multiclass"]
+ScoreScale = Literal["probability", "raw"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+        validate_default=True,
+    )
+
+
+class SchemaRegistry(Section):
+    url: str
+    """A Confluent-compatible schema registry, for Avro, Protobuf and JSON Schema messages."""
+    username: str | None = None
+    """For basic authentication."""
+    password: SecretStr | None = None
+    """Best given as a variable."""
+    password_file: Path | None = None
+    """A file that holds the password."""
+    ca_file: Path | None = None
+    """The certificates to trust, where the system's do not serve."""
+
+
+class Kafka(Section):
+    bootstrap_servers: Annotated[tuple[str, ...], Listed] = ("localhost:9092",)
+    """Brokers, as `host:port`."""
+    topics: Annotated[tuple[str, ...], Listed, Field(min_length=1)] = ("predictions",)
+    """Topics with predictions."""
+    group_id: str = "monitor"
+    """Offsets are committed to this group, so that other tools can show lag."""
+    options: dict[str, Any] = Field(default={}, repr=False)
+    """Further kafka-python settings: `security_protocol`, `sasl_*`, `ssl_*`, `api_version`."""
+    dead_letter_topic: str | None = None
+    """Rejected messages are copied here, with their reason."""
+    schema_registry: SchemaRegistry | None = None
+
+
+class Fields(Section):
+    """For each role, its name in the event. Dots reach into nested records."""
+
+    score: str = "score"
+    """The model's score: higher means more likely fraud."""
+    label: str = "label"
+    """The truth: 1/0, true/false or yes/no. Empty or null is not labelled."""
+    decision: str = "decision"
+    """What production did, read like a label. Where present, it decides what was flagged."""
+    prediction: str = "prediction"
+    """The predicted number, or class."""
+    actual: str = "actual"
+    """The true number, or class."""
+    timestamp: str = "timestamp"
+    """When the prediction was made: ISO 8601, or epoch seconds, ms, µs or ns."""
+    model: str = "model"
+    """The model's name. Without it, `default`."""
+    amount: str = "amount"
+    """The money at stake."""
+    weight: str = "weight"
+    """The sample weight. Without it, 1."""
+    id: str = "id"
+    """What labels are joined by. Read only with `labels`."""
+    blocked: str = "blocked"
+    """Whether the transaction was stopped. Read only with `labels`."""
+
+
+class LabelFields(Section):
+    id: str | None = None
+    """The id in a label. Default: as `fields.id`."""
+    label: str | None = None
+    """The truth in a label. Default: as `fields.label`."""
+    timestamp: str | None = None
+    """When the label became known. Default: as `fields.timestamp`."""
+
+
+class LabelFeed(Section):
+    topics: Annotated[tuple[str, ...], Listed] = ()
+    """Topics with labels. Default: the topics with predictions."""
+    fields: LabelFields = LabelFields()
+    unlabelled: Literal["legit", "unknown"]
+    """What silence means once a prediction is mature."""
+    flagged: Literal["allowed", "blocked", "sampled"] | None = None
+    """What happens to flagged transactions. Required with `unlabelled: legit`."""
+    retention: Duration | None = None
+    """How long a prediction waits for labels. Default: twice `maturity`, and 180d at least."""
+
+
+class Price(Section):
+    fixed: Money = 0.0
+    per_amount: Money = 0.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_number(cls, value: object) -> object:
+        return value if isinstance(value, dict | Price) else {"fixed": value}
+
+
+class Cost(Section):
+    """Each is a number, or `{fixed: 15, per_amount: 1.0}`."""
+
+    false_negative: Price = Price(fixed=500)
+    """The cost of a missed fraud."""
+    false_positive: Price = Price(fixed=10)
+    """The cost of a false alarm."""
+    true_positive: Price = Price()
+    """The cost of a caught fraud."""
+
+    @property
+    def assumed(self) -> list[str]:
+        """The costs that nobody has set."""
+        return [name for name in type(self).model_fields if name not in self.model_fields_set]
+
+
+class Alerts(Section):
+    false_alarm_every: Duration = Field(default="90d")  # type: ignore[assignment]
+    """The mean time between false alarms, for all of a model's drift alerts together."""
+    min_recall: Share | None = None
+    """`recall_floor` fires when recall's whole interval is below this."""
+    max_cost_per_event: Money | None = None
+    """`cost_ceiling` fires when the whole interval of the cost per event is above this."""
+    window: Window = "24h"
+    """The window that those two limits are held against."""
+    baseline_from: Time | None = None
+    """Accept behaviour since this time as normal."""
+
+
+class ModelSettings(Section):
+    """What can be set for all models, or for one under `models`."""
+
+    task: Task | None = None
+    """Default: binary with a score or a decision, else regression."""
+    threshold: float = 0.5
+    """Flagged means `score >= threshold`."""
+    report_thresholds: Annotated[tuple[float, ...], Listed, Field(max_length=20)] = ()
+    """Further thresholds, counted exactly."""
+    score_scale: ScoreScale = "probability"
+    """`raw` takes any finite score, such as logits, and needs a threshold or a decision."""
+    review_budget: Share = 0.01
+    """The share of traffic that can be reviewed, for `precision_at_budget`."""
+    cost: Cost = Cost()
+    alerts: Alerts = Alerts()
+
+    @property
+    def has_threshold(self) -> bool:
+        """The default threshold means nothing on a raw scale."""
+        return self.score_scale == "probability" or "threshold" in self.model_fields_set
+
+
+class Files(Section):
+    date_format: str | None = None
+    """How timestamps are spelled where that is ambiguous, such as `%d/%m/%Y %H:%M`."""
+
+
+class Cluster(Section):
+    deltas_topic: str = "monitor-deltas"
+    """Workers publish their deltas here, and `monitor run` merges them."""
+
+
+class Config(ModelSettings):
+    kafka: Kafka = Kafka()
+    files: Files = Files()
+    fields: Fields = Fields()
+    positive_label: Word | None = None
+    """The class name that means fraud, where labels are class names."""
+    negative_label: Word | None = None
+    """The class name that means legitimate. Goes with `positive_label`."""
+    flagged_values: Annotated[tuple[Word, ...], Listed] = ()
+    """The decisions that mean flagged, where decisions are words."""
+    segments: Annotated[tuple[str, ...], Listed, Field(max_length=10)] = ()
+    """Fields to break the figures down by."""
+    windows: Annotated[tuple[Window, ...], Listed, Field(max_length=12)] = (
+        "5m",
+        "1h",
+        "24h",
+        "7d",
+        "30d",
+    )
+    """Windows in event time. `all` is always there."""
+    retention: Duration = Field(default="400d")  # type: ignore[assignment]
+    """Older history folds into one bucket, which serves `all`."""
+    maturity: Duration | None = None
+    """How long a label can take. Required with `unlabelled: legit`, else measured."""
+    models: dict[str, ModelSettings] = {}
+    """Settings for single models, over the ones above."""
+    labels: LabelFeed | None = None
+    cluster: Cluster | None = None
+    state_dir: Path = Path("monitor-state")
+    """Where history, offsets and the ledger are kept."""
+    listen: str = "127.0.0.1:9108"
+    """The address to serve on."""
+
+    @field_validator("windows", mode="before")
+    @classmethod
+    def _without_all(cls, value: Any) -> object:
+        return [name for name in _listed(value) if name != "all"]  # type: ignore[attr-defined]
+
+    @model_validator(mode="after")
+    def _inherit(self) -> Self:
+        for name, own in self.models.items():
+            self.models[name] = _overlay(self, own)
+        return self
+
+    def for_model(self, name: str) -> ModelSettings:
+        return self.models.get(name, self)
+
+    @property
+    def label_topics(self) -> tuple[str, ...]:
+        return (self.labels.topics or self.kafka.topics) if self.labels else ()
+
+    @property
+    def silence_is_legit(self) -> bool:
+        return self.labels is not None and self.labels.unlabelled == "legit"
+
+
+def _overlay(base: Any, own: Any) -> Any:
+    """`own`, with what it leaves unset taken from `base`, key by key."""
+    inherited = {}
+    for name in base.model_fields_set & type(own).model_fields.keys():
+        if name not in own.model_fields_set:
+            inherited[name] = getattr(base, name)
+        elif isinstance(getattr(own, name), Cost | Alerts):
+            inherited[name] = _overlay(getattr(base, name), getattr(own, name))
+    return own.model_copy(update=inherited)

@@ -1,0 +1,1 @@
+"""What passes between the stages of the pipeline. Imports no stage."""

@@ -1,0 +1,74 @@
+"""Array types, and the few array operations that every stage needs."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+Bools = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.signedinteger[Any]]
+
+
+def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
+    """NaN, which stands for undefined, where the denominator is not positive."""
+    top, bottom = np.asarray(numerator, float), np.asarray(denominator, float)
+    undefined = np.full(np.broadcast_shapes(top.shape, bottom.shape), np.nan)
+    return np.divide(top, bottom, out=undefined, where=bottom > 0)
+
+
+class Groups(NamedTuple):
+    """Rows with equal keys. Groups are numbered in the order of their keys."""
+
+    of_row: Ints
+    example: Ints
+    """One row of each group."""
+
+    def sum(self, values: Array) -> Floats:
+        return np.bincount(self.of_row, values, len(self.example)).astype(float, copy=False)
+
+
+def group_rows(keys: Sequence[Array]) -> Groups:
+    """
+    >>> group_rows([np.array([7, 3, 7]), np.array([1, 1, 1])]).of_row.tolist()
+    [1, 0, 1]
+    """
+    rows = len(keys[0])
+    if not rows:
+        return Groups(np.zeros(0, np.intp), np.zeros(0, np.intp))
+    # Keys are packed into one number, which is indexed directly while its range is small.
+    small = 4 * rows + 1024
+    packed: Ints = np.zeros(rows, np.intp)
+    span = 1
+    for key in keys:
+        digit, base = _digits(key, small)
+        if span * base >= 2**62:
+            packed, span = _ranks(packed, span, small)
+        if base > 1:
+            packed = digit if span == 1 else packed * base + digit
+            span *= base
+    of_row, count = _ranks(packed, span, small)
+    example = np.empty(count, np.intp)
+    example[of_row] = np.arange(rows)
+    return Groups(of_row, example)
+
+
+def _digits(key: Array, small: int) -> tuple[Ints, int]:
+    """The key as numbers from 0 that keep its order, and a bound on them."""
+    low, high = int(key.min()), int(key.max())
+    if high - low < small:
+        return np.subtract(key, low, dtype=np.intp), high - low + 1
+    distinct = np.unique(key[np.flatnonzero(np.r_[True, key[1:] != key[:-1]])])
+    return np.searchsorted(distinct, key), len(distinct)
+
+
+def _ranks(packed: Ints, span: int, small: int) -> tuple[Ints, int]:
+    if span > small:
+        distinct, rank = np.unique(packed, return_inverse=True)
+        return rank, len(distinct)
+    present = np.zeros(span, bool)
+    present[packed] = True
+    rank = np.cumsum(present) - 1
+    return rank[packed], int(rank[-1]) + 1

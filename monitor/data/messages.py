@@ -1,0 +1,32 @@
+"""Kafka records before decoding, as columns."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from monitor.data.arrays import Ints
+from monitor.data.events import Text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Messages:
+    value: pa.Array
+    """Large binary. Null for a tombstone."""
+    partition: Text
+    """`topic/3`."""
+    offset: Ints
+    time: Ints
+    """The record's own timestamp. UNDATED where it has none."""
+    schema_header: pa.Array | None = None
+    """The `__value_schema_id` header, null where absent. None if no record has one."""
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+
+def partition_name(topic: str, number: int) -> str:
+    return f"{topic}/{number}"
+
+
+def topic_of(partition: str) -> str:
+    return partition.rpartition("/")[0]

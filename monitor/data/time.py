@@ -1,0 +1,60 @@
+"""Times and durations are whole microseconds; times count from the epoch, in UTC."""
+
+import re
+import time
+from datetime import UTC, datetime, timedelta
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+UNDATED = -(2**61)
+"""The time of an event that has none, and of a clock not yet set: before every real time."""
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
+
+
+def wall_clock() -> int:
+    return time.time_ns() // 1000
+
+
+def parse_duration(text: str) -> int:
+    """
+    >>> parse_duration("1h30m") == 90 * MINUTE
+    True
+    """
+    if not re.fullmatch(r"(\d{1,9}[wdhms])+", text):
+        raise ValueError("expected a duration with a unit, such as 30s, 5m, 24h, 7d or 2w")
+    return sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"(\d+)(\w)", text))
+
+
+def format_duration(duration: int) -> str:
+    """The two largest units, for people.
+
+    >>> format_duration(DAY + 2 * HOUR + 5 * MINUTE)
+    '1d2h'
+    """
+    parts = []
+    for unit in "dhms":
+        count, duration = divmod(duration, _UNITS[unit])
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2]) or "0s"
+
+
+def from_datetime(moment: datetime) -> int:
+    """No zone means UTC."""
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return (aware - _EPOCH) // timedelta(microseconds=1)
+
+
+def format_time(moment: int | None) -> str | None:
+    """
+    >>> format_time(DAY), format_time(UNDATED)
+    ('1970-01-02T00:00:00Z', None)
+    """
+    if moment is None or moment <= UNDATED:
+        return None
+    return (_EPOCH + timedelta(microseconds=int(moment))).isoformat().replace("+00:00", "Z")

@@ -1,0 +1,1 @@
+"""Counts and sums that merge: all that is remembered of the events."""
