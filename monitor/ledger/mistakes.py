@@ -1,0 +1,49 @@
+"""Missed frauds and false alarms, one by one."""
+
+import math
+from typing import Any
+
+from monitor.ledger.records import Mistake
+from monitor.ledger.rows import Names
+from monitor.ledger.store import Store, fetch
+
+MAX_MISTAKES = 10_000
+
+_MISTAKES = """
+    WITH scored AS NOT MATERIALIZED (
+        FROM predictions
+        WHERE flagged = $flagged AND time BETWEEN $start AND $end
+            AND ($model IS NULL OR model = $model)
+    ),
+    latest AS (
+        SELECT hash, id, max(time) AS label_time, arg_max(fraud, (time, precedence)) AS fraud
+        FROM labels SEMI JOIN scored USING (hash)
+        WHERE epoch <= $joined
+        GROUP BY hash, id
+    )
+    SELECT scored.*, label_time
+    FROM scored LEFT JOIN latest USING (hash, id)
+    WHERE fraud <> flagged
+        OR (fraud IS NULL AND $flagged AND truth = $unlabelled AND time < $legit_before)
+    ORDER BY nullif(amount, 'NaN') DESC NULLS LAST, time, id, model
+    LIMIT $limit
+"""
+
+
+def find_mistakes(store: Store, names: Names, **values: int | None) -> list[Mistake]:
+    store.flush()
+    with store.cursor() as cursor:
+        return [_mistake(row, names) for row in fetch(cursor, _MISTAKES, **values).to_pylist()]
+
+
+def _mistake(row: dict[str, Any], names: Names) -> Mistake:
+    fields = names.fields(row["fields"])
+    return Mistake(
+        id=row["id"],
+        model=names[row["model"]],
+        time=row["time"],
+        score=None if math.isnan(row["score"]) else row["score"],
+        amount=None if math.isnan(row["amount"]) else row["amount"],
+        segments={field: names[row[f"segment_{index}"]] for index, field in enumerate(fields)},
+        label_time=row["label_time"],
+    )
