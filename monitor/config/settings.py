@@ -139,6 +139,8 @@ class LabelFeed(Section):
     """What silence means once a prediction is mature."""
     flagged: Literal["allowed", "blocked", "sampled"] | None = None
     """What happens to flagged transactions. Required with `unlabelled: legit`."""
+    all_fraud: bool = False
+    """The feed only lists frauds, as chargebacks do, so a row needs no label field."""
     retention: Duration | None = None
     """How long a prediction waits for labels. Default: twice `maturity`, and 180d at least."""
 
@@ -207,6 +209,10 @@ class ModelSettings(Section):
 class Files(Section):
     date_format: str | None = None
     """How timestamps are spelled where that is ambiguous, such as `%d/%m/%Y %H:%M`."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark in a CSV file, where its numbers leave that open, as 1,234 does."""
+    encoding: str | None = None
+    """Such as `cp1252`. Default: UTF-8, or UTF-16 where the file starts as that does."""
 
 
 class Cluster(Section):
