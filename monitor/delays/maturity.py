@@ -1,0 +1,58 @@
+"""How long a label can take, measured from how late labels have come so far."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.data.arrays import Bools, Floats, ratio
+from monitor.data.table import Table
+from monitor.data.time import DAY, MINUTE
+from monitor.delays.cohorts import BINS_PER_DOUBLING, Kind, delay_bin_edge
+
+TAIL = 0.01
+"""The share of labels that may come after the measured maturity."""
+ENOUGH = 5
+"""Fewer late labels than this are strays."""
+FIRST_MISS_WITHIN = 30 * DAY
+
+
+@dataclass(frozen=True)
+class Lateness:
+    delay: int
+    """Nearly all labels so far came within this."""
+    misses_seen: bool
+
+    def maturity(self, span: int) -> int:
+        """`span` is the longest delay that could have been seen. While the delays seen come near
+        it, or late labels have named no miss yet, longer ones must be feared: nothing is mature."""
+        if span >= 2 * self.delay and (self.misses_seen or span >= FIRST_MISS_WITHIN):
+            return self.delay
+        doublings = np.log2(max(span, MINUTE) / MINUTE)
+        return max(self.delay, delay_bin_edge(int(BINS_PER_DOUBLING * doublings) + 1))
+
+
+def measure(lateness: Table) -> Lateness | None:
+    """The slowest outcome of the slowest model. None if labels are prompt."""
+    if not lateness or not lateness["bin"].any():
+        return None
+    counts = np.zeros((len(lateness.series), len(Kind), int(lateness["bin"].max()) + 1))
+    np.add.at(counts, (lateness["series"], lateness["kind"], lateness["bin"]), lateness["count"])
+    # A reversal takes a fraud back at a later age than it came.
+    counts = np.maximum(counts, 0)
+    at_least = counts[..., ::-1].cumsum(axis=-1)[..., ::-1]
+    outcomes = at_least[:, [Kind.MISSED, Kind.CAUGHT, Kind.FALSE_ALARM]]
+    late = outcomes[_later_than_traffic(outcomes, at_least[:, [Kind.SEEN]]).any(axis=-1)]
+    if not len(late):
+        return None
+    last_bin = (late > np.maximum(TAIL * late[:, :1], 1)).sum(axis=-1).max() - 1
+    return Lateness(delay_bin_edge(int(last_bin)), bool(counts[:, Kind.MISSED].sum() >= ENOUGH))
+
+
+def _later_than_traffic(outcomes: Floats, traffic: Floats) -> Bools:
+    """Where everything is equally late, as in a shuffled replay, no ratio is biased."""
+    total = outcomes[..., :1]
+    share = np.nan_to_num(ratio(traffic, traffic[..., :1]))
+    excess = outcomes - total * share
+    noise = 4 * np.sqrt(total * share * (1 - share))
+    later: Bools = (excess > np.maximum(TAIL * total, ENOUGH - 1)) & (excess > noise)
+    return later
