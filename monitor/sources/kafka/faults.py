@@ -1,0 +1,96 @@
+"""What went wrong with Kafka, in plain words and without secrets."""
+
+import logging
+import socket
+import ssl
+import time
+from typing import Any
+
+from kafka.errors import KafkaError
+
+from monitor.errors import MonitorError
+from monitor.sources.kafka.client import SECRETS
+
+_REPEAT_SECONDS = 60
+
+_CAUSES = {
+    "DNS Resolution": "the name does not resolve",
+    "ECONNREFUSED": "the connection was refused, so nothing listens there",
+    "mismatch": "its TLS certificate is for another name; connect by the name in the certificate",
+    "certificate has expired": "its TLS certificate has expired",
+    "CERTIFICATE_VERIFY_FAILED": "its TLS certificate is not trusted; set kafka.options.ssl_cafile",
+    "ALERT_BAD_CERTIFICATE": "it wants a client certificate; set kafka.options.ssl_certfile",
+    "CERTIFICATE_REQUIRED": "it wants a client certificate; set kafka.options.ssl_certfile",
+    "SaslAuthenticationFailed": "the SASL login failed; check the user name and the password",
+    "UnsupportedSaslMechanism": "it does not offer this kafka.options.sasl_mechanism",
+    "IllegalSaslState": "it does not use SASL; change kafka.options.security_protocol",
+    "Timeout": "it does not answer",
+    "timed out": "it does not answer",
+    "Handshake failed": "the TLS handshake failed; it may not use TLS on this port",
+}
+"""kafka-python turns most causes into text, so that is what we go by. The first match counts."""
+
+
+class ConnectError(KafkaError):  # type: ignore[misc]
+    def __init__(self, host: str, port: int, advertised: bool, cause: Exception) -> None:
+        super().__init__(f"{host}:{port}: {cause}")
+        self.host, self.port, self.advertised, self.cause = host, port, advertised, cause
+
+
+def explain(error: Exception, options: dict[str, Any]) -> str:
+    if isinstance(error, ConnectError):
+        text = f"cannot connect to {error.host}:{error.port}: {_cause(error, options)}"
+        if error.advertised:
+            text += (
+                ". The cluster gave out this address; if that broker is up, "
+                "its advertised.listeners must name one that can be reached from here"
+            )
+    elif isinstance(error, KafkaError) and "Timeout" in str(error):
+        text = f"no answer from {', '.join(options['bootstrap_servers'])}"
+    else:
+        named = isinstance(error, KafkaError | MonitorError)
+        text = str(error) if named else f"{type(error).__name__}: {error}"
+    for secret in filter(None, map(options.get, SECRETS)):
+        text = text.replace(secret, "***")
+    return text
+
+
+def _cause(error: ConnectError, options: dict[str, Any]) -> str:
+    raw = str(error.cause)
+    if known := next((words for sign, words in _CAUSES.items() if sign in raw), None):
+        return known
+    protocol = options.get("security_protocol", "PLAINTEXT")
+    hung_up = any(sign in raw for sign in ("disconnected", "reset", "Invalid frame"))
+    direct = not options.get("proxy_url") and not options.get("socks5_proxy")
+    if hung_up and "SSL" not in protocol and direct and _speaks_tls(error.host, error.port):
+        return "it needs TLS; set kafka.options.security_protocol to SSL or SASL_SSL"
+    if "Invalid frame" in raw:
+        return "what answers there is not a Kafka broker"
+    if hung_up and "SASL" not in protocol:
+        return "it hung up, as a broker does that needs SASL; see kafka.options.security_protocol"
+    return raw
+
+
+def _speaks_tls(host: str, port: int) -> bool:
+    """Only shakes hands. The context trusts nobody, so a certificate ends it."""
+    try:
+        with socket.create_connection((host, port), timeout=1) as plain:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_socket(plain, server_hostname=host).close()
+    except OSError as error:
+        return isinstance(error, ssl.SSLCertVerificationError)
+    return True
+
+
+class QuietLog:
+    """Says each kind of thing at most once a minute."""
+
+    def __init__(self, log: logging.Logger) -> None:
+        self._log = log
+        self._next_time: dict[str, float] = {}
+
+    def error(self, kind: str, text: str) -> None:
+        now = time.monotonic()
+        if now >= self._next_time.get(kind, now):
+            self._next_time = {k: t for k, t in self._next_time.items() if t > now}
+            self._next_time[kind] = now + _REPEAT_SECONDS
+            self._log.error("%s", text)
