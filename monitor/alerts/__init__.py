@@ -1,0 +1,1 @@
+"""Alerts: evidence is gathered from each batch, detectors judge it, and episodes tell the user."""

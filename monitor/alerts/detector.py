@@ -1,0 +1,91 @@
+"""What a detector is given, and what it answers. `registry.py` lists the detectors."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeVar
+
+from monitor.alerts.budget import Path, days_per_false_alarm
+from monitor.alerts.evidence import Evidence
+from monitor.alerts.kinds import KINDS
+from monitor.alerts.record import Record
+from monitor.config.settings import Config, ModelSettings
+from monitor.data.progress import Progress
+from monitor.data.table import Series
+from monitor.data.time import DAY, UNDATED
+
+Readiness = Literal["learning", "watching", "too_little_data"]
+State = TypeVar("State")
+
+LONG_MATURITY = 2 * DAY
+"""Beyond this, what waits for labels is kept in coarser periods."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One path's word on one alert: the first opens an episode, later ones refresh its figures,
+    and one with a `resolution` lets go of it."""
+
+    alert: str
+    time: int
+    """The event time at which a live monitor knows this. UNDATED without timestamps."""
+    delay: int = 0
+    """How far behind `time` the judged predictions end: the maturity, for mature data."""
+    resolution: str | None = None
+    """One of `kinds.RESOLUTIONS`."""
+    provisional: bool = False
+    change_start: int | None = None
+    segment: Series | None = None
+    baseline: float | None = None
+    """With `baseline` and `current` both None, the episode keeps the figures that it has."""
+    current: float | None = None
+    extra_cost: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """One model, as its detectors see it in one step."""
+
+    model: str
+    config: Config
+    progress: Progress
+    record: Record
+    """Already holds `fresh`. In a report it runs past the clocks: never read beyond them."""
+    fresh: Evidence
+    """The model's evidence since the last step."""
+    delays: Any
+    """The `monitor.delays.Delays` of all models."""
+    threshold_changed: int = UNDATED
+
+    @property
+    def settings(self) -> ModelSettings:
+        return self.config.for_model(self.model)
+
+    @property
+    def late(self) -> bool:
+        return self.progress.maturity is not None
+
+    def days_per_false_alarm(self, alert: str, path: Path) -> float:
+        return days_per_false_alarm(self.settings, alert, path, late=self.late)
+
+    def normal_since(self, alert: str) -> tuple[int, str]:
+        """When the alert's baseline has to start anew, and how that resolves an open episode."""
+        accepted = self.settings.alerts.baseline_from
+        changed = self.threshold_changed if KINDS[alert].follows_threshold else UNDATED
+        if accepted is not None and accepted >= changed:
+            return accepted, "accepted"
+        return changed, "restarted"
+
+
+class Detector(Protocol[State]):
+    """One path to one or more alerts. All that it remembers about a model is in its `State`."""
+
+    @property
+    def state_type(self) -> type[State]:
+        """A dataclass that `data/codec.py` can store, with a default for every field."""
+
+    def step(self, state: State, view: View) -> Iterable[Finding]:
+        """Judges what the clocks have closed since the last step, oldest first, and updates
+        `state`. One long step must find what many short ones do. Most steps have nothing to do."""
+
+    def readiness(self, state: State, view: View) -> Mapping[str, Readiness]:
+        """For each alert that this detector can raise for the model."""

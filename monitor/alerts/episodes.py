@@ -1,0 +1,151 @@
+"""The episode log, where the findings of several paths become one alert."""
+
+from dataclasses import dataclass, field, replace
+
+from monitor.alerts.detector import Finding
+from monitor.data.progress import Progress
+from monitor.data.table import Series
+from monitor.data.time import DAY, HOUR, MINUTE, UNDATED
+
+MAX_EPISODES = 2000
+"""Resolved episodes beyond this many are forgotten, oldest first."""
+HOLD = 5 * MINUTE
+"""The least wall time for which an alert fires, so that no scrape can miss it."""
+_RECENT = HOUR
+"""A reader this close to the wall clock is live, even if it never quite has no lag."""
+_START_SLACK = 2 * DAY
+"""How much earlier than a provisional episode's start mature data may show the same change."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Episode:
+    """Times are None without timestamps, so `resolution` is what tells whether it is open."""
+
+    model: str
+    alert: str
+    opened: int | None
+    resolved: int | None = None
+    resolution: str | None = None
+    change_start: int | None = None
+    segment: Series | None = None
+    baseline: float | None = None
+    current: float | None = None
+    extra_cost: float | None = None
+    provisional: bool = False
+
+
+@dataclass
+class Entry:
+    episode: Episode
+    holders: dict[str, int] = field(default_factory=dict)
+    """The paths that keep it open, and the delay of each one's data."""
+    rank: int = -1
+    """Of the path whose figures it shows."""
+    early: bool = False
+    """A provisional path held it, so mature data is yet to pass over the same change."""
+    fired_at: int | None = None
+    """Wall time."""
+
+
+@dataclass
+class EpisodeLog:
+    entries: list[Entry] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._open = {_key(e): e for e in self.entries if e.episode.resolution is None}
+        self._live = [e for e in self.entries if e.fired_at is not None or e.holders]
+
+    def apply(self, model: str, path: str, rank: int, finding: Finding) -> None:
+        """An episode is open while any path holds it, and shows its highest path's figures."""
+        entry = self._open.get((model, finding.alert))
+        earlier = self._ended_early(model, finding) if finding.delay else None
+        if earlier and finding.time - finding.delay <= (earlier.episode.resolved or UNDATED):
+            if finding.resolution is None:
+                _show(earlier, rank, finding)
+        elif finding.resolution is None:
+            entry = entry or self._start(model, finding)
+            entry.holders[path] = finding.delay
+            entry.early |= finding.provisional
+            _show(entry, rank, finding)
+        elif entry and path in entry.holders:
+            _show(entry, rank, finding)
+            del entry.holders[path]
+            # Mature data would go on holding for a whole maturity after a proven recovery.
+            overtaken = finding.provisional and finding.resolution == "recovered"
+            if not entry.holders or (overtaken and all(entry.holders.values())):
+                self.close(model, finding.alert, finding.time, finding.resolution)
+
+    def close(self, model: str, alert: str, time: int, resolution: str) -> None:
+        entry = self._open.pop((model, alert))
+        resolved = max(time, entry.episode.opened or UNDATED)
+        entry.episode = replace(entry.episode, resolved=_dated(resolved), resolution=resolution)
+        entry.holders = {}
+
+    def open_alerts(self, model: str) -> list[str]:
+        return [alert for name, alert in self._open if name == model]
+
+    def fire(self, progress: Progress) -> None:
+        """Starts and ends the holds. What opens and resolves while catching up never fires."""
+        live = progress.caught_up or progress.wall - progress.watermark < _RECENT
+        for entry in self._live:
+            is_open, resolved = bool(entry.holders), entry.episode.resolved or UNDATED
+            if entry.fired_at is None:
+                if progress.wall - resolved < HOLD or (is_open and live):
+                    entry.fired_at = progress.wall
+            elif not is_open and progress.wall - entry.fired_at >= HOLD:
+                entry.fired_at = None
+        self._live = [e for e in self._live if e.fired_at is not None or e.holders]
+
+    def firing(self, progress: Progress) -> set[tuple[str, str]]:
+        if progress.finished:
+            return set(self._open) | self._held()
+        return self._held()
+
+    def _held(self) -> set[tuple[str, str]]:
+        return {_key(entry) for entry in self._live if entry.fired_at is not None}
+
+    def _start(self, model: str, finding: Finding) -> Entry:
+        episode = Episode(
+            model=model,
+            alert=finding.alert,
+            opened=_dated(finding.time),
+            provisional=finding.provisional,
+        )
+        entry = self._open[model, finding.alert] = Entry(episode)
+        self.entries.append(entry)
+        self._live.append(entry)
+        if len(self.entries) > MAX_EPISODES + len(self._open):
+            del self.entries[next(i for i, e in enumerate(self.entries) if not e.holders)]
+        return entry
+
+    def _ended_early(self, model: str, finding: Finding) -> Entry | None:
+        """The latest episode that was over before mature data reached its start."""
+        for entry in reversed(self.entries):
+            if entry.early and not entry.holders and _key(entry) == (model, finding.alert):
+                start = entry.episode.change_start or entry.episode.opened or UNDATED
+                if start - _START_SLACK <= finding.time - finding.delay:
+                    return entry
+        return None
+
+
+def _show(entry: Entry, rank: int, finding: Finding) -> None:
+    if finding.resolution is None and not finding.provisional and entry.episode.provisional:
+        entry.episode = replace(entry.episode, provisional=False)
+    if rank >= entry.rank and (finding.baseline, finding.current) != (None, None):
+        entry.rank = rank
+        entry.episode = replace(
+            entry.episode,
+            change_start=_dated(finding.change_start),
+            segment=finding.segment,
+            baseline=finding.baseline,
+            current=finding.current,
+            extra_cost=finding.extra_cost,
+        )
+
+
+def _key(entry: Entry) -> tuple[str, str]:
+    return entry.episode.model, entry.episode.alert
+
+
+def _dated(time: int | None) -> int | None:
+    return None if time is None or time <= UNDATED else int(time)

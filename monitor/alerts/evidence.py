@@ -1,0 +1,163 @@
+"""What the detectors need from a batch: sums that merge, and so can travel in a delta."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields, replace
+from enum import IntEnum
+
+import numpy as np
+
+from monitor.config.settings import Config
+from monitor.data.arrays import Array, Floats, Ints, group_rows
+from monitor.data.events import NO_OFFSET, Batch, BinaryEvents, Events
+from monitor.data.table import Series, Table, concat, merge, tally
+from monitor.data.time import DAY, HOUR, MINUTE, UNDATED
+
+BLOCK = 64
+"""Offsets in a block: the finest order that the sudden path sees."""
+SEGMENT_SUMS = ("weight", "amount", "unpriced")
+_SCORE_BITS = 5
+"""Each doubling of the log-odds, or of a raw score, is cut into 2**this bins."""
+
+
+class Outcome(IntEnum):
+    """For a binary event, `2 * truth + flagged`."""
+
+    TN = 0
+    FP = 1
+    FN = 2
+    TP = 3
+    UNLABELLED_PASSED = 4
+    UNLABELLED_FLAGGED = 5
+    WITHHELD_PASSED = 6
+    WITHHELD_FLAGGED = 7
+    ERROR = 8
+    """A labelled regression event. Its amount is its absolute error."""
+    NO_ACTUAL = 9
+    MULTICLASS = 10
+    """No alert reads these, but they show that a model is alive."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    totals: Table = field(default_factory=Table)
+    """By `series`, `time` and `outcome`: Σw as `weight`, Σw² as `weight2`, Σw·amount as `amount`,
+    Σw²·amount as `weight2_amount`, Σ(w·amount)² as `amount2`, and the weight that has no amount
+    as `unpriced`. Times are hours; minutes if any model has a fixed limit."""
+    segments: Table = field(default_factory=Table)
+    """The same for segments, always by hour, with only SEGMENT_SUMS."""
+    scores: Table = field(default_factory=Table)
+    """By `series`, `time` (the day) and score `bin`: `weight` and `weight2`."""
+    blocks: Table = field(default_factory=Table)
+    """By `series`, `partition`, `block` and `outcome`: `events` and SEGMENT_SUMS. The key `time`
+    is the latest of a row's events."""
+
+    def renamed(self, rename: Callable[[Series], Series | None]) -> "Evidence":
+        return Evidence(**{name: table.renamed(rename) for name, table in self._tables().items()})
+
+    def by_model(self) -> dict[str, "Evidence"]:
+        """Each part keeps the whole list of series names."""
+        parts: dict[str, dict[str, Table]] = {}
+        for name, table in self._tables().items():
+            models = sorted({series.model for series in table.series})
+            model_of = np.array([models.index(series.model) for series in table.series], np.int16)
+            if table:
+                for model, rows in table.with_keys(model=model_of[table["series"]]).split("model"):
+                    keys = {key: rows[key] for key in table.keys}
+                    parts.setdefault(models[model], {})[name] = replace(rows, keys=keys)
+        return {model: Evidence(**tables) for model, tables in parts.items()}
+
+    def _tables(self) -> dict[str, Table]:
+        return {f.name: getattr(self, f.name) for f in fields(self)}
+
+
+def combine(parts: Iterable[Evidence], join: Callable[[list[Table]], Table] = concat) -> Evidence:
+    tables = [part._tables() for part in parts]
+    return Evidence(**{f.name: join([t[f.name] for t in tables]) for f in fields(Evidence)})
+
+
+def gather(batch: Batch, config: Config) -> Evidence:
+    parts = []
+    if events := batch.binary:
+        outcome = 2 * events.truth + events.flagged
+        sums = _sums(events.weight, events.sign, events.amount)
+        periods = _periods(events, outcome, sums, config)
+        scores = _scores(events, sums, config)
+        parts.append(replace(periods, scores=scores, blocks=_blocks(events, outcome, sums)))
+    if numbers := batch.regression:
+        error = np.abs(numbers.prediction - numbers.actual)
+        outcome = np.where(np.isnan(error), Outcome.NO_ACTUAL, Outcome.ERROR)
+        parts.append(_periods(numbers, outcome, _sums(numbers.weight, 1.0, error), config))
+    if classes := batch.multiclass:
+        outcome = np.full(len(classes), Outcome.MULTICLASS)
+        sums = _sums(classes.weight, 1.0, np.zeros(len(classes)))
+        parts.append(_periods(replace(classes, segments={}), outcome, sums, config))
+    return parts[0] if len(parts) == 1 else combine(parts)
+
+
+def floored(time: Ints, period: int) -> Ints:
+    return np.maximum(time // period * period, UNDATED)
+
+
+def _sums(weight: Floats, sign: Floats | float, amount: Floats) -> dict[str, Array]:
+    signed, missing = weight * sign, np.isnan(amount)
+    amount = np.where(missing, 0.0, amount) if missing.any() else amount
+    weighted = signed * amount
+    weight2_amount = weighted * weight
+    return {
+        "weight": signed,
+        "amount": weighted,
+        "unpriced": signed * missing,
+        "weight2": signed * weight,
+        "weight2_amount": weight2_amount,
+        "amount2": weight2_amount * amount,
+    }
+
+
+def _periods(events: Events, outcome: Ints, sums: dict[str, Array], config: Config) -> Evidence:
+    limits = [settings.alerts for settings in (config, *config.models.values())]
+    by_minute = any(a.min_recall is not None or a.max_cost_per_event is not None for a in limits)
+    period = MINUTE if by_minute else HOUR
+    table = tally(events, {"time": events.time // period, "outcome": outcome}, sums)
+    table = table.with_keys(time=np.maximum(table["time"] * period, UNDATED))
+    in_segment = np.array([bool(series.field) for series in table.series])[table["series"]]
+    segments = replace(table, sums={name: table[name] for name in SEGMENT_SUMS}).take(in_segment)
+    if by_minute:
+        segments = merge([segments.with_keys(time=floored(segments["time"], HOUR))])
+    return Evidence(table.take(~in_segment), segments)
+
+
+def _scores(events: BinaryEvents, sums: dict[str, Array], config: Config) -> Table:
+    raw = np.array([config.for_model(name).score_scale == "raw" for name in events.model.names])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value = events.score if raw.all() else np.log(events.score / (1 - events.score))
+    if raw.any():
+        value = np.where(raw[events.model.codes], events.score, value)
+    keys = {"time": events.time // DAY, "bin": _score_bin(value)}
+    table = tally(events, keys, {n: sums[n] for n in ("weight", "weight2")}, segments=False)
+    # The bits of NaN, which stands for no score, lie beyond those of infinity.
+    scored = np.abs(table["bin"]) <= _score_bin(np.array([np.inf]))[0]
+    return table.with_keys(time=np.maximum(table["time"] * DAY, UNDATED)).take(scored)
+
+
+def _score_bin(value: Floats) -> Ints:
+    """The leading bits of a float keep its order, and suit any magnitude."""
+    size = np.abs(value).view(np.int64) >> (52 - _SCORE_BITS)
+    return np.where(value < 0, -size, size)
+
+
+def _blocks(events: BinaryEvents, outcome: Ints, sums: dict[str, Array]) -> Table:
+    keys = {
+        "series": events.model.codes,
+        "partition": events.partition.codes,
+        "block": events.offset // BLOCK,
+        "outcome": outcome,
+    }
+    groups = group_rows(list(keys.values()))
+    time = np.full(len(groups.example), UNDATED)
+    np.maximum.at(time, groups.of_row, events.time)
+    table = Table(
+        {name: key[groups.example].astype(np.int64) for name, key in keys.items()} | {"time": time},
+        {"events": groups.sum(events.sign)} | {n: groups.sum(sums[n]) for n in SEGMENT_SUMS},
+        {"series": tuple(map(Series, events.model.names)), "partition": events.partition.names},
+    )
+    return table.take((table["block"] != NO_OFFSET // BLOCK) & (table["outcome"] <= Outcome.TP))

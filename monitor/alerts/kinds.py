@@ -1,0 +1,130 @@
+"""Every alert, declared once. The outputs and the reference page follow from this."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from monitor.data.time import SECOND, format_duration, format_time
+
+if TYPE_CHECKING:
+    from monitor.alerts.episodes import Episode
+
+Unit = Literal["share", "cost per event", "error", "seconds"]
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    meaning: str
+    unit: Unit
+    """Of an episode's `baseline` and `current`."""
+    wording: str
+    """An episode in plain words, with a place for `baseline` and for `current`."""
+    drift: bool = True
+    """Judged against a learned baseline, and so within the false-alarm budget."""
+    follows_threshold: bool = True
+    """A changed threshold restarts its baseline."""
+
+    def format(self, value: float | None) -> str:
+        if value is None:
+            return "unknown"
+        if self.unit == "seconds":
+            return format_duration(round(value * SECOND))
+        return f"{100 * value:.3g}%" if self.unit == "share" else _number(value)
+
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind(
+            "recall_drop",
+            "The model catches a smaller share of the fraud than it used to.",
+            "share",
+            "Recall fell from {baseline} to {current}",
+        ),
+        Kind(
+            "cost_rise",
+            "The model's mistakes cost more per event than they used to.",
+            "cost per event",
+            "Cost per event rose from {baseline} to {current}",
+        ),
+        Kind(
+            "false_positive_rise",
+            "A larger share of legitimate events is flagged than before.",
+            "share",
+            "The false positive rate rose from {baseline} to {current}",
+        ),
+        Kind(
+            "error_rise",
+            "A regression model's mean absolute error is larger than it used to be.",
+            "error",
+            "Mean absolute error rose from {baseline} to {current}",
+            follows_threshold=False,
+        ),
+        Kind(
+            "flag_rate_shift",
+            "The share of events that is flagged has moved, up or down. Needs no labels.",
+            "share",
+            "The flag rate moved from {baseline} to {current}",
+        ),
+        Kind(
+            "score_shift",
+            "The share of scores above one of their usual quantiles has moved. Needs no labels.",
+            "share",
+            "The share of scores above a fixed level moved from {baseline} to {current}",
+            follows_threshold=False,
+        ),
+        Kind(
+            "recall_floor",
+            "The whole interval of recall is below `alerts.min_recall`.",
+            "share",
+            "Recall was {current}, below the floor of {baseline}",
+            drift=False,
+        ),
+        Kind(
+            "cost_ceiling",
+            "The whole interval of the cost per event is above `alerts.max_cost_per_event`.",
+            "cost per event",
+            "Cost per event was {current}, above the ceiling of {baseline}",
+            drift=False,
+        ),
+        Kind(
+            "labels_stopped",
+            "The label feed has been silent for longer than its own rhythm allows.",
+            "seconds",
+            "No label came for {current}, where up to {baseline} is normal",
+            drift=False,
+            follows_threshold=False,
+        ),
+    )
+}
+
+RESOLUTIONS = {
+    "recovered": "The figure is back at its baseline, or within its limit.",
+    "accepted": "`alerts.baseline_from` made the new level normal.",
+    "restarted": "The threshold, the costs or the maturity changed, so the baseline starts anew.",
+    "retired": "The model or the segment fell silent while others went on.",
+    "unconfirmed": "Mature labels did not bear it out.",
+    "removed": "The settings no longer ask for this alert.",
+}
+
+
+def describe(episode: "Episode") -> str:
+    """What happened, in a sentence or two. Plain text, which quotes the user's segment names."""
+    kind = KINDS[episode.alert]
+    text = kind.wording.format(
+        baseline=kind.format(episode.baseline), current=kind.format(episode.current)
+    )
+    if episode.change_start is not None:
+        text += f", starting about {format_time(episode.change_start // SECOND * SECOND)}"
+    text += "."
+    if episode.segment:
+        text += f" The change is in {episode.segment.field} = {episode.segment.value}."
+    if episode.extra_cost is not None and episode.extra_cost > 0:
+        text += f" Extra cost: {_number(episode.extra_cost)}."
+    if episode.provisional:
+        text += " Provisional until mature labels confirm it."
+    return text
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"

@@ -1,0 +1,141 @@
+"""`recall_floor` and `cost_ceiling`: fixed limits, held against a window's whole interval."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.alerts.detector import Finding, Readiness, View
+from monitor.alerts.measures import COST, MISSES, Measure, Sums
+from monitor.config.settings import Alerts
+from monitor.data.arrays import Floats, Ints, ratio
+from monitor.data.time import DAY, HOUR, MINUTE, UNDATED, parse_duration
+from monitor.metrics.intervals import mean_interval, proportion_interval
+
+
+@dataclass
+class LimitState:
+    judged_until: int = UNDATED
+    breach: float | None = None
+    """While the alert holds: the harm per exposure when it last crossed the limit."""
+    has_data: bool = False
+
+
+@dataclass(frozen=True)
+class Limit:
+    alert: str
+    measure: Measure
+    setting: Callable[[Alerts], float | None]
+    state_type = LimitState
+
+    def readiness(self, state: LimitState, view: View) -> dict[str, Readiness]:
+        if self._limit(view) is None:
+            return {}
+        return {self.alert: "watching" if state.has_data else "too_little_data"}
+
+    def step(self, state: LimitState, view: View) -> Iterator[Finding]:
+        limit = self._limit(view)
+        if limit is None:
+            state.breach = None
+            return
+        period = _period(view)
+        closed = max(self.measure.closed_until(view) // period * period, UNDATED)
+        # A burst followed by silence never closes its minute, so the open one is judged too.
+        peek = not view.late and (view.progress.caught_up or view.progress.finished)
+        if view.record.latest < state.judged_until or not (peek or closed > state.judged_until):
+            return
+        ends, sums = self._windows(view, state.judged_until, closed + peek * period)
+        if len(ends):
+            state.judged_until = min(closed, int(ends[-1]))
+            state.has_data = bool(sums.exposure[-1] > 0)
+            yield from self._judge(state, view, limit, ends, sums)
+
+    def _limit(self, view: View) -> float | None:
+        return self.setting(view.settings.alerts) if view.record.task == "binary" else None
+
+    def _windows(self, view: View, after: int, until: int) -> tuple[Ints, Sums]:
+        """The window that ends with each period that has events."""
+        period, window = _period(view), parse_duration(view.settings.alerts.window)
+        grain = HOUR if window >= DAY else period
+        rows = view.record.totals.between((after - window) // grain * grain, until)
+        starts, sums = self.measure.by_period(rows, period, view)
+        last = np.flatnonzero(starts >= after)
+        ends = np.where(starts[last] > UNDATED, starts[last] + period, UNDATED)
+        first = np.searchsorted(starts, (ends - window) // grain * grain)
+        return ends, Sums(*_range_sums(np.array(sums), first, last + 1))
+
+    def _judge(
+        self, state: LimitState, view: View, limit: float, ends: Ints, sums: Sums
+    ) -> Iterator[Finding]:
+        value = ratio(sums.harm, sums.exposure)
+        if self.measure.is_share:
+            lower, upper = proportion_interval(sums.harm, sums.exposure, sums.exposure2)
+        else:
+            lower, upper = mean_interval(sums.harm, sums.harm2, sums.exposure, state.breach or 0.0)
+        most = 1 - limit if self.measure.inverted else limit
+        breaches, within = np.flatnonzero(lower > most), np.flatnonzero(value <= most)
+        delay = self.measure.delay(view)
+
+        def finding(index: int, resolution: str | None = None) -> Finding:
+            assert state.breach is not None
+            return Finding(
+                alert=self.alert,
+                time=int(ends[index]) + delay,
+                delay=delay,
+                resolution=resolution,
+                baseline=limit,
+                current=self.measure.shown(state.breach, 1.0),
+            )
+
+        # A window that has merely emptied is within any limit, so it must also rule out the breach.
+        latest = np.maximum.accumulate(np.where(lower > most, np.arange(len(ends)), -1))
+        breach = np.where(latest >= 0, value[latest], state.breach or np.nan)
+        recoveries = within[upper[within] < breach[within]]
+        at = 0
+        while at < len(ends):
+            if state.breach is None:
+                if (next_breach := np.searchsorted(breaches, at)) == len(breaches):
+                    return
+                at = int(breaches[next_breach])
+                state.breach = float(value[at])
+                yield finding(at)
+            next_recovery = np.searchsorted(recoveries, at)
+            recovered = next_recovery < len(recoveries)
+            at = int(recoveries[next_recovery]) if recovered else len(ends) - 1
+            state.breach = float(breach[at])
+            yield finding(at, "recovered" if recovered else None)
+            state.breach = None if recovered else state.breach
+            at += 1
+
+
+def minutes_needed_from(view: View) -> int:
+    """Before this time the limits can do with hours."""
+    window = parse_duration(view.settings.alerts.window)
+    if _period(view) == HOUR:
+        return view.progress.watermark
+    return view.progress.mature_until - (window if window < DAY else 0)
+
+
+def _period(view: View) -> int:
+    return HOUR if (view.progress.maturity or 0) > HOUR else MINUTE
+
+
+def _range_sums(columns: Floats, start: Ints, stop: Ints) -> Floats:
+    """`columns[:, start:stop].sum(1)` for each range. Nothing is subtracted, so a huge loss leaves
+    no trace once it is out of the range.
+
+    >>> _range_sums(np.array([[1e30, 1, 2, 3]]), np.array([1, 2]), np.array([4, 3])).tolist()
+    [[6.0, 2.0]]
+    """
+    total, length, width = np.zeros((len(columns), len(start))), stop - start, 1
+    while width <= length.max(initial=0):
+        used = (length & width) > 0
+        total[:, used] += columns[:, start[used]]
+        start = start + width * used
+        columns = columns[:, :-width] + columns[:, width:]
+        width *= 2
+    return total
+
+
+RECALL_FLOOR = Limit("recall_floor", MISSES, lambda alerts: alerts.min_recall)
+COST_CEILING = Limit("cost_ceiling", COST, lambda alerts: alerts.max_cost_per_event)

@@ -1,0 +1,163 @@
+"""The figures that alerts watch, each read from evidence as harm per unit of exposure."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.alerts.detector import View
+from monitor.alerts.evidence import Outcome
+from monitor.config.settings import Price, Task
+from monitor.data.arrays import Bools, Floats, Ints, ratio
+from monitor.data.table import Table
+from monitor.data.time import UNDATED
+from monitor.metrics.cost import charge, completed_amount, squared_charge, typical_amount
+
+_ONE, _AMOUNT = Price(fixed=1), Price(per_amount=1)
+_FLAGGED = (Outcome.FP, Outcome.TP, Outcome.UNLABELLED_FLAGGED, Outcome.WITHHELD_FLAGGED)
+_BINARY = tuple(outcome for outcome in Outcome if outcome < Outcome.ERROR)
+
+
+class Sums(NamedTuple):
+    """For each cell. The squares are of each event's share, and 0 where evidence has none."""
+
+    harm: Floats
+    exposure: Floats
+    harm2: Floats
+    exposure2: Floats
+
+
+class Terms(NamedTuple):
+    harm: dict[Outcome, Price]
+    """What an event of each outcome adds."""
+    exposed: tuple[Outcome, ...]
+
+
+@dataclass(frozen=True)
+class Measure:
+    terms: Callable[[View], Terms]
+    task: Task = "binary"
+    is_share: bool = True
+    """Harm is a part of the exposure. Otherwise it is a sum of losses of any size."""
+    inverted: bool = False
+    """People know it as one minus the share."""
+    needs_labels: bool = True
+    needs_flagged_labels: bool = False
+
+    def applies(self, view: View) -> bool:
+        return view.record.task == self.task and not (self.needs_flagged_labels and blocked(view))
+
+    def closed_until(self, view: View) -> int:
+        return view.progress.mature_until if self.needs_labels else view.progress.watermark
+
+    def delay(self, view: View) -> int:
+        return (view.progress.maturity or 0) if self.needs_labels else 0
+
+    def shown(self, harm: float, exposure: float) -> float | None:
+        if exposure <= 0:
+            return None
+        return float(1 - harm / exposure if self.inverted else harm / exposure)
+
+    def read(self, rows: Table, cell: Ints, cells: int, view: View) -> Sums:
+        """Adds each row to its cell. A cell that needs amounts and has none reads as empty."""
+        terms = self.terms(view)
+        # A label that is taken back can leave a rounding error below zero.
+        sums = {
+            name: np.bincount(rows["outcome"] * cells + cell, column, len(Outcome) * cells)
+            .reshape(len(Outcome), cells)
+            .clip(min=0)
+            for name, column in rows.sums.items()
+            if name.startswith("weight") or not self.is_share
+        }
+        exposed = list(terms.exposed)
+        harm, harm2 = _priced(sums, terms.harm)
+        exposure = sums["weight"][exposed].sum(0)
+        exposure2 = sums["weight2"][exposed].sum(0) if "weight2" in sums else np.zeros(cells)
+        known = ~np.isnan(harm)
+        return Sums(*(np.where(known, part, 0.0) for part in (harm, exposure, harm2, exposure2)))
+
+    def by_period(self, rows: Table, period: int, view: View) -> tuple[Ints, Sums]:
+        """The start of each period that has rows, and its sums."""
+        starts, cell = periods_of(rows, period)
+        if not rows:
+            return starts, Sums(*np.zeros((4, 0)))
+        return starts, self.read(rows, cell, len(starts), view)
+
+
+def periods_of(rows: Table, period: int) -> tuple[Ints, Ints]:
+    """For rows in order of time: the starts of their periods, and each row's index into them."""
+    if not rows:
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    number = rows["time"] // period
+    first: Bools = np.concatenate([[True], number[1:] != number[:-1]])
+    return np.maximum(number[first] * period, UNDATED), np.cumsum(first) - 1
+
+
+def _priced(sums: dict[str, Floats], prices: dict[Outcome, Price]) -> tuple[Floats, Floats]:
+    weight = sums["weight"]
+    harm, harm2, nothing = np.zeros((3, weight.shape[1]))
+    for outcome, price in prices.items():
+        amount = weight2_amount = amount2 = nothing
+        weight2 = sums["weight2"][outcome] if "weight2" in sums else nothing
+        if price.per_amount:
+            unpriced, typical = sums["unpriced"][outcome], _typical(sums, outcome)
+            amount = completed_amount(sums["amount"][outcome], unpriced, typical)
+            if "amount2" in sums:
+                unpriced2 = np.nan_to_num(weight2 * ratio(unpriced, weight[outcome]))
+                weight2_amount = completed_amount(
+                    sums["weight2_amount"][outcome], unpriced2, typical
+                )
+                amount2 = completed_amount(sums["amount2"][outcome], unpriced2, typical**2)
+        harm = harm + charge(price, weight[outcome], amount)
+        harm2 = harm2 + squared_charge(price, weight2, weight2_amount, amount2)
+    return harm, harm2
+
+
+def _typical(sums: dict[str, Floats], outcome: Outcome) -> Floats:
+    """Of the cell's events with that outcome; failing those, of all its events."""
+    priced = sums["weight"] - sums["unpriced"]
+    own = typical_amount(sums["amount"][outcome], priced[outcome])
+    return np.where(np.isnan(own), typical_amount(sums["amount"].sum(0), priced.sum(0)), own)
+
+
+def blocked(view: View) -> bool:
+    """Flagged events are stopped, so nobody learns which of them were fraud."""
+    return view.config.labels is not None and view.config.labels.flagged == "blocked"
+
+
+def _false_alarms(view: View) -> tuple[Outcome, ...]:
+    silent = view.config.silence_is_legit and not blocked(view)
+    return (Outcome.FP, Outcome.UNLABELLED_FLAGGED) if silent else (Outcome.FP,)
+
+
+def _legitimate(view: View) -> tuple[Outcome, ...]:
+    silent = (Outcome.UNLABELLED_PASSED,) if view.config.silence_is_legit else ()
+    return (Outcome.TN, *silent, *_false_alarms(view))
+
+
+def _misses(view: View) -> Terms:
+    """With blocked traffic this gives the best case, in which all that was stopped was fraud."""
+    unknown = (Outcome.UNLABELLED_FLAGGED, Outcome.WITHHELD_FLAGGED, Outcome.WITHHELD_PASSED)
+    return Terms({Outcome.FN: _ONE}, (Outcome.FN, Outcome.TP, *(unknown if blocked(view) else ())))
+
+
+def _cost(view: View) -> Terms:
+    """With blocked traffic this gives the cost that is known, over all events."""
+    cost = view.settings.cost
+    prices = {Outcome.FN: cost.false_negative, Outcome.TP: cost.true_positive}
+    prices |= dict.fromkeys(_false_alarms(view), cost.false_positive)
+    return Terms(prices, (*_misses(view).exposed, *_legitimate(view)))
+
+
+def _false_positives(view: View) -> Terms:
+    return Terms(dict.fromkeys(_false_alarms(view), _ONE), _legitimate(view))
+
+
+MISSES = Measure(_misses, inverted=True, needs_flagged_labels=True)
+COST = Measure(_cost, is_share=False)
+FALSE_POSITIVES = Measure(_false_positives, needs_flagged_labels=True)
+FLAGS = Measure(lambda _: Terms(dict.fromkeys(_FLAGGED, _ONE), _BINARY), needs_labels=False)
+ERRORS = Measure(
+    lambda _: Terms({Outcome.ERROR: _AMOUNT}, (Outcome.ERROR,)), "regression", is_share=False
+)

@@ -1,0 +1,94 @@
+"""Small event streams, and the two ways of playing them: as a report, and live."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from monitor.alerts.evidence import gather
+from monitor.alerts.watch import Watch, WatchState
+from monitor.config.settings import Config
+from monitor.data import codec
+from monitor.data.events import Batch, BinaryEvents, Text, Truth
+from monitor.data.progress import Position, Progress
+from monitor.data.time import DAY, UNDATED
+
+START = 20_000 * DAY
+WALL = START + 5000 * DAY
+
+
+def events(time, fraud, flagged, *, partitions=1, **columns):
+    rows = np.arange(len(time))
+    defaults = {
+        "time": np.asarray(time, np.int64),
+        "partition": Text(rows % partitions, tuple(f"t/{p}" for p in range(partitions))),
+        "offset": rows // partitions,
+        "model": Text.repeat("m", len(rows)),
+        "segments": {},
+        "weight": np.ones(len(rows)),
+        "score": np.where(flagged, 0.9, 0.1),
+        "flagged": np.asarray(flagged, bool),
+        "truth": np.where(fraud, Truth.FRAUD, Truth.LEGIT),
+        "amount": np.full(len(rows), np.nan),
+        "sign": np.ones(len(rows)),
+        "label_time": np.asarray(time, np.int64),
+    }
+    return BinaryEvents(**defaults | columns)
+
+
+def stream(recalls, rows, duration, *, fraud_rate=0.1, fpr=0.01, seed=0, **columns):
+    """Each of the recalls holds for an equal part of the stream. No duration, no timestamps."""
+    rng = np.random.default_rng(seed)
+    time = START + np.arange(rows) * (duration // rows) if duration else np.full(rows, UNDATED)
+    fraud = rng.random(rows) < stages(fraud_rate, rows)
+    flagged = rng.random(rows) < np.where(fraud, stages(recalls, rows), stages(fpr, rows))
+    return events(time, fraud, flagged, **columns)
+
+
+def stages(values, rows):
+    values = np.atleast_1d(values)
+    return values[np.arange(rows) * len(values) // rows]
+
+
+def progress_after(rows, **changes):
+    counts = np.zeros(len(rows.partition.names), int)
+    np.maximum.at(counts, rows.partition.codes, rows.offset + 1)
+    now = int(rows.time.max())
+    positions = {n: Position(int(c)) for n, c in zip(rows.partition.names, counts, strict=True)}
+    clocks = Progress(wall=WALL, clock=now, watermark=now, label_watermark=now, positions=positions)
+    return replace(clocks, **changes)
+
+
+def absorb(watch, rows, config):
+    kind = "binary" if isinstance(rows, BinaryEvents) else "regression"
+    watch.absorb(gather(Batch(**{kind: rows}), config))
+
+
+def report(rows, config=None, **clocks):
+    config = config or Config()
+    watch = Watch(config, None)
+    absorb(watch, rows, config)
+    watch.advance(progress_after(rows, finished=True, caught_up=True, **clocks))
+    return watch
+
+
+def restarted(watch, config):
+    return Watch(config, None, codec.decode(codec.encode(watch.state), WatchState))
+
+
+def live(rows, config=None, *, cuts=20, restart=False, watch=None, first=0, seed=0, **clocks):
+    """Plays the rows from `first` on, in batches of random sizes."""
+    config = config or Config()
+    watch = watch or Watch(config, None)
+    inner = np.random.default_rng(seed).integers(first + 1, len(rows), cuts)
+    edges = np.unique([first, *inner, len(rows)])
+    for start, stop in pairwise(edges):
+        absorb(watch, rows.take(np.arange(start, stop)), config)
+        watch = restarted(watch, config) if restart else watch
+        state = {"caught_up": stop == len(rows)} | clocks
+        watch.advance(progress_after(rows.take(np.arange(stop)), **state))
+    return watch
+
+
+def episodes(watch, alert=None):
+    return [e for e in watch.status().episodes if alert in (None, e.alert)]
