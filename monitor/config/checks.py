@@ -1,0 +1,60 @@
+"""Settings that are each valid, but do not go together."""
+
+from collections.abc import Iterator
+
+from monitor.config.settings import Config, LabelFeed
+from monitor.data.time import format_duration, parse_duration
+
+
+def conflicts(config: Config) -> Iterator[str]:
+    yield from _scores(config)
+    yield from _times(config)
+    if config.labels:
+        yield from _labels(config, config.labels)
+    if (config.positive_label is None) != (config.negative_label is None):
+        yield "positive_label and negative_label go together, so that no label is guessed: set both."
+    elif config.positive_label is not None and config.positive_label == config.negative_label:
+        yield "positive_label and negative_label must differ."
+    if len(set(config.segments)) < len(config.segments) or "" in config.segments:
+        yield "segments must name each field once."
+    host, _, port = config.listen.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16):
+        yield "listen must be HOST:PORT, such as 127.0.0.1:9108."
+
+
+def _scores(config: Config) -> Iterator[str]:
+    prefixed = {"": config} | {f"models.{name}.": own for name, own in config.models.items()}
+    for prefix, own in prefixed.items():
+        thresholds = (own.threshold, *own.report_thresholds)
+        if own.score_scale == "probability" and not all(0 <= t <= 1 for t in thresholds):
+            yield (
+                f"{prefix}threshold and report_thresholds must lie from 0 to 1 for probabilities. "
+                f"For other scores, add --set {prefix}score_scale=raw"
+            )
+
+
+def _times(config: Config) -> Iterator[str]:
+    longest = max(map(parse_duration, config.windows), default=0)
+    if longest + (config.maturity or 0) > config.retention:
+        needed = format_duration(longest + (config.maturity or 0))
+        yield f"retention must cover the longest window and maturity: --set retention={needed}"
+
+
+def _labels(config: Config, labels: LabelFeed) -> Iterator[str]:
+    if labels.unlabelled == "legit" and config.maturity is None:
+        yield (
+            "labels.unlabelled: legit needs maturity, the time after which silence means not "
+            "fraud: add --set maturity=60d or the like."
+        )
+    if labels.unlabelled == "legit" and labels.flagged is None:
+        yield (
+            "labels.unlabelled: legit needs to know what happens to flagged transactions: "
+            "add --set labels.flagged=allowed|blocked|sampled"
+        )
+    if labels.retention and labels.retention < (config.maturity or 0):
+        yield "labels.retention must be at least maturity, or labels would miss their predictions."
+    if config.cluster:
+        yield (
+            "cluster and labels cannot be used together: workers keep no state, and joining labels "
+            "needs the ledger. Remove one of the two, or join the labels upstream."
+        )

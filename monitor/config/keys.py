@@ -1,0 +1,24 @@
+"""The settings as a flat list of dotted keys."""
+
+from typing import get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from monitor.config.settings import Config, Section
+
+
+def every_key(section: type[Section] = Config) -> dict[str, FieldInfo]:
+    """Sections too, each before its keys."""
+    keys = {}
+    for name, field in section.model_fields.items():
+        keys[name] = field
+        if inner := section_of(field):
+            keys |= {f"{name}.{key}": value for key, value in every_key(inner).items()}
+    return keys
+
+
+def section_of(field: FieldInfo) -> type[Section] | None:
+    if get_origin(field.annotation) is dict:
+        return None
+    kinds = (field.annotation, *get_args(field.annotation))
+    return next((k for k in kinds if isinstance(k, type) and issubclass(k, Section)), None)

@@ -1,0 +1,138 @@
+"""Settings from a YAML file, variables and `--set`, each overriding the one before."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from functools import reduce
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError
+
+from monitor.config.checks import conflicts
+from monitor.config.keys import every_key
+from monitor.config.settings import Config, ModelSettings
+from monitor.errors import ConfigError
+
+Tree = dict[str, Any]
+
+_PREFIX = "MONITOR_"
+
+
+def load_config(path: Path | None = None, assignments: Iterable[str] = ()) -> Config:
+    overrides = [*_from_environment(), *map(_from_assignment, assignments)]
+    return make_config(reduce(_merged, overrides, _from_file(path) if path else {}))
+
+
+def make_config(tree: Mapping[str, Any]) -> Config:
+    try:
+        config = Config.model_validate(_without_nulls(tree))
+    except ValidationError as error:
+        raise ConfigError("\n".join(map(_explain, error.errors()))) from None
+    if problems := list(conflicts(config)):
+        raise ConfigError("\n".join(problems))
+    return config
+
+
+class _Constructor(SafeConstructor):
+    """Leaves a number as text unless it would be written back the same: `007` may be a name, and
+    the settings that want numbers read them from text."""
+
+    def construct_number(self, node: Any) -> object:
+        whole = node.tag.endswith("int")
+        number = self.construct_yaml_int(node) if whole else self.construct_yaml_float(node)
+        return number if str(number) == node.value else node.value
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.construct_number)
+_Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.construct_number)
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def _parse(source: Path | str, name: str) -> Any:
+    # YAML 1.2, in which NO and yes are text.
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    try:
+        return yaml.load(source)
+    except MarkedYAMLError as error:
+        # The parser's own message quotes the line, which may hold a secret.
+        problem = str(error.problem).partition(" with value")[0]
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ConfigError(f"{name}{line} is not valid YAML: {problem}") from None
+    except YAMLError:
+        raise ConfigError(f"{name} is not YAML text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise ConfigError(f"Cannot read {name}: {error.strerror}") from None
+
+
+def _from_file(path: Path) -> Tree:
+    tree = _parse(path, str(path)) or {}
+    if not isinstance(tree, dict):
+        raise ConfigError(f"{path} must hold `key: value` lines")
+    return tree
+
+
+def _from_assignment(assignment: str) -> Tree:
+    key, equals, text = assignment.partition("=")
+    if not equals or not key:
+        raise ConfigError("--set takes dotted.key=value, such as --set threshold=0.3")
+    return _nested(key.strip().split("."), _parse(text, f"The value of --set {key}"))
+
+
+def _from_environment() -> Iterator[Tree]:
+    for name, text in sorted(os.environ.items()):
+        keys = name.removeprefix(_PREFIX).lower().split("__")
+        # Other names are not ours: Kubernetes sets MONITOR_PORT for a service of this name.
+        if name.startswith(_PREFIX) and keys[0] in Config.model_fields and text:
+            structured = text.startswith(("[", "{")) and "password" not in keys[-1]
+            yield _nested(keys, _parse(text, name) if structured else text)
+
+
+def _nested(keys: list[str], value: Any) -> Tree:
+    return {keys[0]: _nested(keys[1:], value) if keys[1:] else value}
+
+
+def _merged(base: Tree, over: Tree) -> Tree:
+    nested = {
+        key: _merged(base[key], value)
+        for key, value in over.items()
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+    }
+    return base | over | nested
+
+
+def _without_nulls(tree: Any) -> Any:
+    """A key with no value is as good as absent."""
+    if not isinstance(tree, Mapping):
+        return tree
+    return {str(key): _without_nulls(value) for key, value in tree.items() if value is not None}
+
+
+def _explain(error: ErrorDetails) -> str:
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        return f"Unknown setting {key}.{_suggestion([str(part) for part in error['loc']])}"
+    if error["type"] == "missing":
+        field = every_key()[key]
+        choices = "|".join(a for a in get_args(field.annotation) if isinstance(a, str)) or "VALUE"
+        return f"{key} is required. {field.description} Add --set {key}={choices}"
+    return f"{key}: {error['msg'].removeprefix('Value error, ')}"
+
+
+def _suggestion(parts: Sequence[str]) -> str:
+    """The nearest key beside the unknown one, or the same key in another section."""
+    per_model = parts[0] == "models" and len(parts) > 2
+    prefix = f"models.{parts[1]}." if per_model else ""
+    *section, name = parts[2:] if per_model else parts
+    keys = {key: key.split(".") for key in every_key(ModelSettings if per_model else Config)}
+    siblings = {path[-1]: key for key, path in keys.items() if path[:-1] == section}
+    anywhere = {path[-1]: key for key, path in reversed(keys.items())}
+    for names, cutoff in ((siblings, 0.6), (anywhere, 0.8)):
+        if nearest := get_close_matches(name.lower(), names, 1, cutoff):
+            return f" Did you mean {prefix}{names[nearest[0]]}?"
+    return f" The keys there are {', '.join(siblings)}." if siblings else ""

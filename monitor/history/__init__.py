@@ -1,0 +1,1 @@
+"""Summaries over time, in buckets that grow with age."""

@@ -1,0 +1,161 @@
+"""Bucketed summaries in a store, and their totals over spans of time."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from monitor.history.layout import Layout
+from monitor.summaries.summary import Summary, merge
+
+FOREVER = 2**62
+
+_ROWS_AT_ONCE = 600_000
+"""Bounds the memory that a merge takes."""
+_MOST_PIECES = 12
+_TRENDS = ("outcomes", "errors", "classes")
+
+
+class PieceStore(Protocol):
+    """Summaries by number. A dict will do."""
+
+    def __getitem__(self, number: int, /) -> Summary: ...
+    def __setitem__(self, number: int, summary: Summary, /) -> None: ...
+    def __delitem__(self, number: int, /) -> None: ...
+
+
+class Span(NamedTuple):
+    """The times from `start` up to, but without, `end`."""
+
+    start: int
+    end: int = FOREVER
+
+    def holds(self, other: "Span") -> bool:
+        return self.start <= other.start and other.end <= self.end
+
+
+class Piece(NamedTuple):
+    """A stored summary of some of the events in a bucket."""
+
+    span: Span
+    rows: int
+
+
+@dataclass
+class HistoryState:
+    pieces: dict[int, Piece] = field(default_factory=dict)
+    next_piece: int = 0
+    trend: Summary = field(default_factory=Summary)
+    """The models' counts by bucket, without segments or histograms, for plots over time."""
+
+
+class History:
+    """New events add a piece to their bucket, and pieces merge when that is worth its cost.
+
+    A late label thus writes a few rows, not its whole day. A total is only ever a merge of
+    pieces: nothing is subtracted when a bucket leaves a window.
+    """
+
+    def __init__(self, store: PieceStore, state: HistoryState) -> None:
+        self.state = state
+        self._store = store
+        self._unsettled: list[Summary] = []
+        self._totals: dict[Span, list[Summary]] = {}
+
+    def add(self, summary: Summary, layout: Layout) -> None:
+        if summary.rows:
+            self._unsettled.append(summary)
+        if _too_many(self._unsettled):
+            self.settle(layout)
+
+    def settle(self, layout: Layout) -> None:
+        """Moves what was added into the store."""
+        if not self._unsettled:
+            return
+        added = merge(summary.rebucketed(layout.starts) for summary in self._unsettled)
+        self._unsettled = []
+        self._extend_trend(added, layout)
+        for start, summary in added.by_bucket():
+            span = Span(*layout.bucket(start))
+            self._put(span, summary)
+            self._extend_totals(span, summary)
+        self._merge_pieces(layout)
+
+    def edge_before(self, time: int) -> int:
+        """The latest time, up to this one, that no stored piece straddles."""
+        spans = (piece.span for piece in self.state.pieces.values())
+        return min((start for start, end in spans if start < time < end), default=time)
+
+    def totals(self, spans: Iterable[Span]) -> dict[Span, Summary]:
+        """The settled events of each span. Totals are kept for the next call, to be added to."""
+        totals = {span: self._total(span) for span in set(spans)}
+        self._totals = {span: [total] for span, total in totals.items()}
+        return totals
+
+    def _total(self, span: Span) -> Summary:
+        kept = [known for known in self._totals if known.start == span.start and span.holds(known)]
+        known = max(kept, default=Span(span.start, span.start))
+        parts = self._totals.get(known, [])
+        missing = [
+            number
+            for number, piece in self.state.pieces.items()
+            if span.holds(piece.span) and not known.holds(piece.span)
+        ]
+        return parts[0] if len(parts) == 1 and not missing else self._merged(missing, parts)
+
+    def _merged(self, numbers: Iterable[int], parts: Iterable[Summary] = ()) -> Summary:
+        held = list(parts)
+        for number in numbers:
+            held.append(self._store[number])
+            if _too_many(held[1:]):
+                held = [merge(held)]
+        return merge(held)
+
+    def _put(self, span: Span, summary: Summary) -> None:
+        self._store[self.state.next_piece] = summary
+        self.state.pieces[self.state.next_piece] = Piece(span, summary.rows)
+        self.state.next_piece += 1
+        # A total that ends or starts inside this piece can no longer be told from it.
+        for total in [total for total in self._totals if _cuts(total, span)]:
+            del self._totals[total]
+
+    def _extend_totals(self, span: Span, summary: Summary) -> None:
+        for total, parts in list(self._totals.items()):
+            if total.holds(span):
+                parts.append(summary)
+                if _too_many(parts[1:]):
+                    self._totals[total] = [merge(parts)]
+
+    def _extend_trend(self, added: Summary, layout: Layout) -> None:
+        counts = Summary({name: added[name] for name in _TRENDS})
+        totals = counts.renamed(lambda series: None if series.field else series)
+        self.state.trend = merge([self.state.trend.rebucketed(layout.starts), totals])
+
+    def _merge_pieces(self, layout: Layout) -> None:
+        pieces = self.state.pieces
+        buckets = defaultdict(list)
+        for number, piece in pieces.items():
+            buckets[Span(*layout.bucket(piece.span.start))].append(number)
+        for bucket, numbers in buckets.items():
+            if chosen := _worth_merging({number: pieces[number].rows for number in numbers}):
+                # A piece made under other windows may be wider than its bucket is now.
+                end = max(bucket.end, *(pieces[number].span.end for number in chosen))
+                self._put(Span(bucket.start, end), self._merged(chosen))
+                for number in chosen:
+                    del self._store[number], pieces[number]
+
+
+def _worth_merging(rows: dict[int, int]) -> list[int]:
+    """All of a bucket's pieces once the others outweigh the largest; else those others, if many."""
+    largest, *others = sorted(rows, key=rows.__getitem__, reverse=True)
+    if others and sum(rows[number] for number in others) >= rows[largest]:
+        return [largest, *others]
+    return others if len(others) >= _MOST_PIECES else []
+
+
+def _too_many(summaries: list[Summary]) -> bool:
+    return len(summaries) > 200 or sum(summary.rows for summary in summaries) > _ROWS_AT_ONCE
+
+
+def _cuts(total: Span, piece: Span) -> bool:
+    return piece.start < total.start < piece.end or piece.start < total.end < piece.end

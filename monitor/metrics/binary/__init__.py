@@ -1,0 +1,7 @@
+"""The figures of a binary model. Importing a module declares its figures, in this order."""
+
+# isort: off
+from monitor.metrics.binary.view import BINARY, BinaryView
+from monitor.metrics.binary import confusion, ranking, money, plots  # noqa: F401
+
+__all__ = ["BINARY", "BinaryView"]

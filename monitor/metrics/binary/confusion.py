@@ -1,0 +1,132 @@
+"""Figures from the exact counts at the threshold in force, and at the further ones."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from monitor.data.arrays import Floats, ratio
+from monitor.data.events import Truth
+from monitor.metrics.binary.view import BINARY, FLAGGED, FN, FP, LABELLED, PASSED, TP, BinaryView
+from monitor.metrics.figures import Keyed, Needs
+from monitor.metrics.intervals import Interval, proportion_interval
+from monitor.metrics.per_class import PER_CLASS
+from monitor.summaries.outcomes import Scored
+from monitor.summaries.scale import code_of
+
+_EVERY_CELL = (1, 2)
+
+
+@BINARY.figure("count", needs=Needs.NO_LABELS, per_segment=True)
+def events(view: BinaryView) -> Floats:
+    """Events in the window, labelled or not."""
+    return view.sums["events"].sum(axis=_EVERY_CELL)
+
+
+@BINARY.figure("count", needs=Needs.LABELS)
+def unlabelled(view: BinaryView) -> Floats:
+    """Events whose truth is not known. They are in no figure that needs it."""
+    return events(view) - view.sums["events"][:, LABELLED].sum(axis=_EVERY_CELL)
+
+
+@BINARY.figure(needs=Needs.NO_LABELS, per_segment=True)
+def flag_rate(view: BinaryView) -> Floats:
+    """The share of all events that was flagged."""
+    weight = view.sums["weight"]
+    return ratio(weight[:, :, FLAGGED].sum(axis=1), weight.sum(axis=_EVERY_CELL))
+
+
+@BINARY.figure("weight", needs=Needs.LABELS, by=("outcome",), path="{outcome}")
+def confusion(view: BinaryView) -> Keyed:
+    """The weight of caught frauds (tp), false alarms (fp), missed frauds (fn) and the rest (tn)."""
+    return dict(zip([("tp",), ("fp",), ("fn",), ("tn",)], view.counts, strict=True))
+
+
+@BINARY.figure()
+def fraud_rate(view: BinaryView) -> Floats:
+    """The share of labelled events that was fraud."""
+    return ratio(view.of(TP) + view.of(FN), view.labelled)
+
+
+@BINARY.figure(per_segment=True)
+def precision(view: BinaryView) -> Floats:
+    """The share of flagged events that was fraud: tp / (tp + fp)."""
+    return ratio(view.of(TP), view.of(TP) + view.of(FP))
+
+
+@BINARY.figure()
+def precision_interval(view: BinaryView) -> Interval:
+    """The 95% interval of precision."""
+    squares = view.of(TP, "weight2") + view.of(FP, "weight2")
+    return proportion_interval(view.of(TP), view.of(TP) + view.of(FP), squares)
+
+
+@BINARY.figure(per_segment=True)
+def recall(view: BinaryView) -> Floats:
+    """The share of frauds that was flagged: tp / (tp + fn)."""
+    return ratio(view.of(TP), view.of(TP) + view.of(FN))
+
+
+@BINARY.figure(per_segment=True)
+def recall_interval(view: BinaryView) -> Interval:
+    """The 95% interval of recall."""
+    squares = view.of(TP, "weight2") + view.of(FN, "weight2")
+    return proportion_interval(view.of(TP), view.of(TP) + view.of(FN), squares)
+
+
+@BINARY.figure(needs=Needs.LABELS)
+def precision_bounds(view: BinaryView) -> Interval:
+    """With blocked traffic: precision if none, and if all, of it without a label was fraud."""
+    tp, fp, _, _ = view.counts
+    unknown = view.withheld[:, FLAGGED]
+    flagged = tp + fp + unknown
+    return view.if_blocking(ratio(tp, flagged), ratio(tp + unknown, flagged))
+
+
+@BINARY.figure(needs=Needs.LABELS)
+def recall_bounds(view: BinaryView) -> Interval:
+    """With blocked traffic: the least and the most that recall can be."""
+    tp, _, fn, _ = view.counts
+    most_caught = tp + view.withheld[:, FLAGGED]
+    least = ratio(tp, tp + fn + view.withheld[:, PASSED])
+    most = ratio(most_caught, most_caught + fn)
+    return view.if_blocking(np.fmin(least, most), np.fmax(least, most))
+
+
+@BINARY.figure()
+def f1(view: BinaryView) -> Floats:
+    """The harmonic mean of precision and recall: 2 tp / (2 tp + fp + fn)."""
+    tp, fp, fn, _ = view.counts
+    return ratio(2 * tp, 2 * tp + fp + fn)
+
+
+@BINARY.figure()
+def false_positive_rate(view: BinaryView) -> Floats:
+    """The share of legitimate events that was flagged: fp / (fp + tn)."""
+    _, fp, _, tn = view.counts
+    return ratio(fp, fp + tn)
+
+
+BINARY.figures |= PER_CLASS.figures
+
+
+@BINARY.figure(by=("threshold",), path="thresholds.{threshold}.precision")
+def threshold_precision(view: BinaryView) -> Keyed:
+    """Precision at each of `report_thresholds`."""
+    return {key: ratio(tp, tp + fp) for key, tp, fp, _ in _at_report_thresholds(view)}
+
+
+@BINARY.figure(by=("threshold",), path="thresholds.{threshold}.recall")
+def threshold_recall(view: BinaryView) -> Keyed:
+    """Recall at each of `report_thresholds`."""
+    return {key: ratio(tp, tp + fn) for key, tp, _, fn in _at_report_thresholds(view)}
+
+
+def _at_report_thresholds(view: BinaryView) -> Iterator[tuple[tuple[str], Floats, Floats, Floats]]:
+    table = view.counted("thresholds")
+    scored = np.delete(view.cells["events"], Scored.NO, axis=3).sum(axis=(1, 2, 3))
+    for threshold in view.settings.report_thresholds:
+        rows = table and table.take(table["threshold"] == code_of(np.array([threshold])))
+        weight = view.dense(rows, "weight", truth=len(Truth), flagged=2)
+        # A threshold added to the config has no counts for the events before that.
+        weight[view.dense(rows, "events") != scored] = np.nan
+        yield (f"{threshold:.15g}",), weight[:, *TP], weight[:, *FP], weight[:, *FN]

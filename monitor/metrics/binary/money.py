@@ -1,0 +1,141 @@
+"""What the model's decisions cost, and what another threshold would."""
+
+import numpy as np
+
+from monitor.config.settings import Price
+from monitor.data.arrays import Floats, Ints, ratio
+from monitor.data.events import Truth
+from monitor.metrics.binary.view import BINARY, FLAGGED, FN, FP, PASSED, TP, BinaryView, at
+from monitor.metrics.cost import charge, completed_amount, squared_charge
+from monitor.metrics.figures import Needs, once
+from monitor.metrics.intervals import Interval, mean_interval
+from monitor.summaries.outcomes import Scored
+
+_TIE = 1e-12
+"""Costs closer than this share of the largest differ only by rounding."""
+
+
+def _prices(view: BinaryView) -> dict[tuple[Truth, int], Price]:
+    prices = view.settings.cost
+    return {FN: prices.false_negative, FP: prices.false_positive, TP: prices.true_positive}
+
+
+def _charged(view: BinaryView, price: Price, *cells: int) -> Floats:
+    """The cost at one price of the events with a truth, and maybe one value of flagged."""
+    charges = charge(price, view.cells["weight"][:, *cells], view.amounts[:, *cells])
+    return charges.reshape(len(charges), -1).sum(axis=1)
+
+
+@once
+def _known_cost(view: BinaryView) -> Floats:
+    return np.sum([_charged(view, price, *cell) for cell, price in _prices(view).items()], axis=0)
+
+
+@BINARY.figure("money", per_segment=True)
+def cost(view: BinaryView) -> Floats:
+    """The cost of the misses, the false alarms and the catches."""
+    return np.where(view.labelled > 0, _known_cost(view), np.nan)
+
+
+@BINARY.figure("flag", needs=Needs.LABELS)
+def cost_incomplete(view: BinaryView) -> Floats:
+    """Whether a cost needed an amount that was missing. The mean of its class stands in for it."""
+    missing = np.zeros(len(view.series))
+    for cell, price in _prices(view).items():
+        missing += bool(price.per_amount) * view.of(cell, "unpriced_events")
+    return 1.0 * (missing > 0)
+
+
+@BINARY.figure("money", needs=Needs.LABELS)
+def cost_bounds(view: BinaryView) -> Interval:
+    """With blocked traffic: the cost if all of it without a label was of one class, or the other."""
+    prices = _prices(view)
+    as_legit = _charged(view, prices[FP], Truth.WITHHELD, FLAGGED)
+    as_fraud = _charged(view, prices[TP], Truth.WITHHELD, FLAGGED)
+    as_missed = _charged(view, prices[FN], Truth.WITHHELD, PASSED)
+    known = _known_cost(view)
+    lower, upper = np.minimum(as_legit, as_fraud), np.maximum(as_legit, as_fraud) + as_missed
+    return view.if_blocking(known + lower, known + upper)
+
+
+@BINARY.figure("money", per_segment=True)
+def cost_per_event(view: BinaryView) -> Floats:
+    """The cost divided by the labelled weight."""
+    return ratio(_known_cost(view), view.labelled)
+
+
+@BINARY.figure("money")
+def cost_per_event_interval(view: BinaryView) -> Interval:
+    """The 95% interval of the cost per event."""
+    squares = np.zeros(len(view.series))
+    for cell, price in _prices(view).items():
+        sums = (view.of(cell, name) for name in ("weight2", "weight2_amount", "amount2"))
+        squares += squared_charge(price, *sums)
+    weight2 = view.sums["weight2"][:, [Truth.LEGIT, Truth.FRAUD]].sum(axis=(1, 2))
+    typical = np.fmax(*view.typical_amounts[:, [Truth.LEGIT, Truth.FRAUD]].T)
+    weight = ratio(weight2, view.labelled)
+    one_miss = charge(_prices(view)[FN], weight, weight * typical)
+    return mean_interval(_known_cost(view), squares, view.labelled, one_miss)
+
+
+@BINARY.figure()
+def amount_recall(view: BinaryView) -> Floats:
+    """The share of fraud money that was caught."""
+    fraud = view.amounts[:, Truth.FRAUD].sum(axis=2)
+    return ratio(fraud[:, FLAGGED], fraud.sum(axis=1))
+
+
+@BINARY.figure("money")
+def savings(view: BinaryView) -> Floats:
+    """The cost of flagging nothing, less the cost."""
+    return _charged(view, _prices(view)[FN], Truth.FRAUD) - cost(view)
+
+
+@once
+def cost_curve(view: BinaryView) -> Floats:
+    """The cost at each column of the curve. Events with no score keep their decision."""
+    curve, prices = view.curve, _prices(view)
+
+    def flagged(truth: Truth, price: Price) -> Floats:
+        weight = curve.fraud if truth == Truth.FRAUD else curve.legit
+        amount = weight
+        if price.per_amount:
+            typical = view.typical_amounts[:, truth, None]
+            amount = completed_amount(
+                curve.bins("amount", truth), curve.bins("unpriced", truth), typical
+            )
+        return charge(price, weight, amount).cumsum(axis=1)
+
+    unscored = sum(_charged(view, price, *cell, Scored.NO) for cell, price in prices.items())
+    spared = flagged(Truth.FRAUD, prices[FN])
+    missed = spared[:, -1:] - spared
+    total = missed + flagged(Truth.FRAUD, prices[TP]) + flagged(Truth.LEGIT, prices[FP])
+    has_scores = curve.all_fraud + curve.all_legit > 0
+    return total + np.where(has_scores, unscored, np.nan)[:, None]
+
+
+@once
+def best_column(view: BinaryView) -> Ints:
+    """The first of the cheapest columns. Column 0, flagging nothing, where costs are undefined."""
+    costs = cost_curve(view)
+    tolerance = _TIE * np.abs(costs).max(axis=1, keepdims=True)
+    return np.argmax(costs <= costs.min(axis=1, keepdims=True) + tolerance, axis=1)
+
+
+@BINARY.figure("number")
+def best_threshold(view: BinaryView) -> Floats:
+    """The lowest score to flag for the least cost. Undefined if flagging nothing is best."""
+    return at(view.curve.lowest, best_column(view))
+
+
+@BINARY.figure("money")
+def best_cost(view: BinaryView) -> Floats:
+    """The cost at the best threshold."""
+    return cost_curve(view).min(axis=1)
+
+
+@BINARY.figure()
+def best_flag_rate(view: BinaryView) -> Floats:
+    """The share of scored traffic that the best threshold would flag."""
+    flagged = at(view.curve.flag_rate, best_column(view))
+    return np.where(np.isnan(best_cost(view)), np.nan, flagged)

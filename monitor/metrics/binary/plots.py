@@ -1,0 +1,94 @@
+"""Curves, thinned to a few points that are each exact."""
+
+import numpy as np
+
+from monitor.data.arrays import Floats, ratio
+from monitor.metrics.binary.money import best_column, cost_curve
+from monitor.metrics.binary.ranking import calibration_bands
+from monitor.metrics.binary.view import BINARY, BinaryView
+from monitor.metrics.figures import Needs, Points, once
+
+_BANDS = 30
+_TAIL = 0.001
+"""The share of each class at either end that may be folded into the outer bands."""
+_NEAREST_EDGE = 1e-15
+
+
+@BINARY.plot("threshold", "recall", "precision", "false_positive_rate", "cost")
+def curve(view: BinaryView, index: int, most: int) -> Points | None:
+    """The outcome of each threshold, from flagging nothing to flagging all: ROC, PR and cost."""
+    bins = view.curve
+    tp, fp = bins.tp[index], bins.fp[index]
+    if tp[-1] + fp[-1] <= 0:
+        return None
+    # Points are spread over recall, over false alarms, and over the first few flagged events.
+    flagged = (tp + fp) / (tp[-1] + fp[-1])
+    first = flagged[flagged > 0][0]
+    depth = np.log1p(flagged / first) / np.log1p(1 / first)
+    walked = 2 * np.nan_to_num(bins.recall[index]) + flagged + depth
+    in_force = np.count_nonzero(bins.lowest[index] >= view.settings.threshold)
+    spread = np.searchsorted(walked, np.linspace(0, walked[-1], most - 2))
+    columns = np.unique([*spread, in_force, best_column(view)[index]])
+    return {
+        "threshold": bins.lowest[index, columns],
+        "tp": tp[columns],
+        "fp": fp[columns],
+        "fn": tp[-1] - tp[columns],
+        "tn": fp[-1] - fp[columns],
+        "recall": bins.recall[index, columns],
+        "precision": bins.precision[index, columns],
+        "false_positive_rate": bins.false_positive_rate[index, columns],
+        "flag_rate": bins.flag_rate[index, columns],
+        "cost": cost_curve(view)[index, columns],
+    }
+
+
+@BINARY.plot("score", "all", "fraud", "legit", needs=Needs.NO_LABELS)
+def distribution(view: BinaryView, index: int, most: int) -> Points | None:
+    """The share of all events, of frauds and of legitimate events in each band of scores, from
+    `score` to `score_end`. Bands are even in log-odds, or in a raw score."""
+    bins = view.curve
+    used = slice(bins.sizes[index], 0, -1)
+    score = bins.lowest[index, used]
+    if not len(score):
+        return None
+    weights = {"all": _weight_in_bins(view)[index, used]}
+    if view.knows > Needs.NO_LABELS and not np.isnan(view.where_known(view.labelled)[index]):
+        weights |= {"fraud": bins.fraud[index, used], "legit": bins.legit[index, used]}
+    edges = _band_edges(score, list(weights.values()), min(most, _BANDS))
+    band = np.searchsorted(edges, score, side="right") - 1
+    shares = {
+        name: ratio(np.bincount(band, weight, len(edges)), weight.sum())
+        for name, weight in weights.items()
+    }
+    return {"score": edges, "score_end": np.r_[edges[1:], bins.highest[index, 1]]} | shares
+
+
+@once
+def _weight_in_bins(view: BinaryView) -> Floats:
+    return view.curve.bins("weight")
+
+
+def _band_edges(score: Floats, classes: list[Floats], bands: int) -> Floats:
+    """The lower edges of bands over the bulk of every class, given rising scores."""
+    shares = [weight.cumsum() / weight.sum() for weight in classes if weight.sum() > 0]
+    bulk = score[np.concatenate([np.searchsorted(share, [_TAIL, 1 - _TAIL]) for share in shares])]
+    if score[0] < 0 or score[-1] > 1:
+        edges = np.linspace(bulk.min(), bulk.max(), bands + 1)
+    else:
+        inside = score[(score > 0) & (score < 1)]
+        limits = inside[[0, -1]] if len(inside) else (0.01, 0.99)
+        ends = np.clip([bulk.min(), bulk.max()], *limits).clip(_NEAREST_EDGE, 1 - _NEAREST_EDGE)
+        edges = 1 / (1 + np.exp(-np.linspace(*np.log(ends / (1 - ends)), bands + 1)))
+    return np.unique(np.clip([score[0], *edges[1:-1]], score[0], score[-1]))
+
+
+@BINARY.plot("score", "fraud_rate")
+def calibration(view: BinaryView, index: int, most: int) -> Points | None:
+    """The mean score and the fraud rate in each band of probabilities."""
+    weight, score, fraud = (sums[index] for sums in calibration_bands(view))
+    used = weight > 0
+    if not used.any():
+        return None
+    weight, score, fraud = weight[used], score[used], fraud[used]
+    return {"score": score / weight, "fraud_rate": fraud / weight, "weight": weight}

@@ -1,0 +1,115 @@
+"""A binary model's summary, laid out for its figures."""
+
+from functools import cached_property
+
+import numpy as np
+
+from monitor.config.settings import Config
+from monitor.data.arrays import Array, Bools, Floats, Ints
+from monitor.data.events import Truth
+from monitor.data.table import Series, Table
+from monitor.metrics.binary.curve import Curve
+from monitor.metrics.cost import completed_amount, typical_amount
+from monitor.metrics.figures import Catalogue, Needs, View
+from monitor.summaries.outcomes import Scored
+from monitor.summaries.summary import Summary
+
+BINARY = Catalogue()
+
+LABELLED = slice(Truth.LEGIT, Truth.FRAUD + 1)
+FLAGGED, PASSED = 1, 0
+TP, FP, FN, TN = (
+    (Truth.FRAUD, FLAGGED),
+    (Truth.LEGIT, FLAGGED),
+    (Truth.FRAUD, PASSED),
+    (Truth.LEGIT, PASSED),
+)
+
+
+class BinaryView(View):
+    classes = ("legit", "fraud")
+
+    def __init__(self, summary: Summary, series: list[Series], config: Config, knows: Needs):
+        super().__init__(summary, series, config, knows)
+        self._blocks_flagged = config.labels is not None and config.labels.flagged == "blocked"
+        self._read_as = np.arange(len(Truth))
+        if config.silence_is_legit and knows > Needs.NO_LABELS:
+            self._read_as[Truth.UNLABELLED] = Truth.LEGIT
+
+    def counted(self, name: str) -> Table:
+        """A table's rows that still hold events, with silence read as the config says."""
+        table = self.table(name)
+        if not table:
+            return table
+        # Where labels have moved every event out of a row, its sums are only rounding errors.
+        table = table.take(table["events"] != 0)
+        return table.with_keys(truth=self._read_as[table["truth"]])
+
+    @cached_property
+    def cells(self) -> dict[str, Floats]:
+        """Each sum by (series, truth, flagged, scored)."""
+        table = self.counted("outcomes")
+        axes = {"truth": len(Truth), "flagged": 2, "scored": len(Scored)}
+        return {name: self.dense(table, name, **axes) for name in table.sums}
+
+    @cached_property
+    def sums(self) -> dict[str, Floats]:
+        """Each sum by (series, truth, flagged)."""
+        return {name: cells.sum(axis=3) for name, cells in self.cells.items()}
+
+    def of(self, outcome: tuple[Truth, int], name: str = "weight") -> Floats:
+        return self.sums[name][:, outcome[0], outcome[1]]
+
+    @cached_property
+    def counts(self) -> tuple[Floats, Floats, Floats, Floats]:
+        return self.of(TP), self.of(FP), self.of(FN), self.of(TN)
+
+    @property
+    def matrix(self) -> Floats:
+        return self.sums["weight"][:, LABELLED]
+
+    @cached_property
+    def labelled(self) -> Floats:
+        return self.matrix.sum(axis=(1, 2))
+
+    @cached_property
+    def withheld(self) -> Floats:
+        """The weight of blocked events that have no label, by (series, flagged)."""
+        return self.sums["weight"][:, Truth.WITHHELD]
+
+    @cached_property
+    def typical_amounts(self) -> Floats:
+        """By (series, truth): what stands in for a missing amount."""
+        events, unpriced_events, weight, unpriced, amount = (
+            self.sums[name].sum(axis=2)
+            for name in ("events", "unpriced_events", "weight", "unpriced", "amount")
+        )
+        return typical_amount(amount, (weight - unpriced) * (events > unpriced_events))
+
+    @cached_property
+    def amounts(self) -> Floats:
+        """Σw·amount by (series, truth, flagged, scored), missing amounts included."""
+        unpriced = self.cells["unpriced"] * (self.cells["unpriced_events"] > 0)
+        typical = self.typical_amounts[:, :, None, None]
+        return completed_amount(self.cells["amount"], unpriced, typical)
+
+    @cached_property
+    def curve(self) -> Curve:
+        return Curve(self.counted("scores"), len(self.series))
+
+    @cached_property
+    def _has_withheld(self) -> Bools:
+        return self.withheld.sum(axis=1) > 0
+
+    def where_known(self, values: Floats) -> Floats:
+        return np.where(self._has_withheld, np.nan, values) if self._blocks_flagged else values
+
+    def if_blocking(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """Bounds are undefined unless traffic is blocked: elsewhere the figure itself is known."""
+        blocking = self._has_withheld | self._blocks_flagged
+        return np.where(blocking, lower, np.nan), np.where(blocking, upper, np.nan)
+
+
+def at(values: Array, column: Ints) -> Floats:
+    """From each row of a matrix, one column."""
+    return np.take_along_axis(values, column[:, None], axis=1)[:, 0]

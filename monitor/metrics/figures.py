@@ -1,0 +1,164 @@
+"""How a figure is declared. The JSON report, the gauges and the reference page follow from it."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import wraps
+from typing import Any, Literal, TypeVar, cast
+
+import numpy as np
+
+from monitor.config.settings import Config
+from monitor.data.arrays import Floats
+from monitor.data.table import Series, Table
+from monitor.summaries.summary import Summary
+
+Value = Floats | tuple[Floats, Floats]
+"""A number for each series, or a lower and an upper one."""
+Keyed = Mapping[tuple[str, ...], Value]
+Points = dict[str, Floats]
+Unit = Literal["count", "weight", "ratio", "money", "number", "flag"]
+
+
+class Needs(IntEnum):
+    """How much must be known for a figure to be right."""
+
+    NO_LABELS = 0
+    LABELS = 1
+    CAUGHT_FRAUDS = 2
+    """Labels, also for what was flagged. Blocked traffic gives none."""
+
+
+class View:
+    """The sums of some of a model's series in one window, which figures are computed from."""
+
+    def __init__(self, summary: Summary, series: list[Series], config: Config, knows: Needs):
+        self.series = series
+        self.settings = config.for_model(series[0].model)
+        self.knows = knows
+        self.memo: dict[object, Any] = {}
+        self._summary = summary
+
+    def table(self, name: str) -> Table:
+        """The rows of this view's series, whose key `series` then indexes `self.series`."""
+        table = self._summary[name]
+        if not table:
+            return table
+        index = {series: number for number, series in enumerate(self.series)}
+        codes = np.array([index.get(series, -1) for series in table.series])[table["series"]]
+        names = table.names | {"series": tuple(self.series)}
+        renumbered = Table(table.keys | {"series": codes}, table.sums, names)
+        return renumbered.take(np.flatnonzero(codes >= 0))
+
+    def dense(self, table: Table, column: str, **axes: int) -> Floats:
+        """A column summed into an array of (series, *axes), given each axis's key and size."""
+        shape = (len(self.series), *axes.values())
+        if not table:
+            return np.zeros(shape)
+        cell = np.ravel_multi_index([table[key] for key in ("series", *axes)], shape)
+        return np.bincount(cell, table[column], math.prod(shape)).reshape(shape)
+
+    def where_known(self, values: Floats) -> Floats:
+        """NaN for the series whose caught frauds are not known."""
+        return values
+
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def once(compute: F) -> F:
+    """For a function of a view that several figures share."""
+
+    @wraps(compute)
+    def remembered(view: View) -> Any:
+        if compute not in view.memo:
+            view.memo[compute] = compute(view)
+        return view.memo[compute]
+
+    return cast(F, remembered)
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    help: str
+    compute: Callable[[Any], Value | Keyed]
+    unit: Unit
+    needs: Needs
+    per_segment: bool
+    """Whether segments get a gauge too. The JSON report has every figure for them."""
+    by: tuple[str, ...]
+    """Prometheus labels that the figure is broken down by; `compute` is keyed by their values."""
+    path: str
+    """The place in the JSON window, with `{label}` for each of `by`."""
+
+    def values(self, view: View) -> Iterator[tuple[dict[str, str], Value]]:
+        if self.needs > view.knows:
+            return
+        result = self.compute(view)
+        for key, value in result.items() if isinstance(result, Mapping) else [((), result)]:
+            yield dict(zip(self.by, key, strict=True)), self._masked(value, view)
+
+    def _masked(self, value: Value, view: View) -> Value:
+        if self.needs < Needs.CAUGHT_FRAUDS:
+            return value
+        if isinstance(value, tuple):
+            return view.where_known(value[0]), view.where_known(value[1])
+        return view.where_known(value)
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    help: str
+    compute: Callable[[Any, int, int], Points | None]
+    """From a view, the index of a series in it, and the most points wanted."""
+    needs: Needs
+    gauges: tuple[str, ...]
+    """The columns that Prometheus gets."""
+
+    def points(self, view: View, index: int, most: int) -> Points | None:
+        hidden = np.isnan(view.where_known(np.zeros(len(view.series)))[index])
+        if self.needs > view.knows or (hidden and self.needs == Needs.CAUGHT_FRAUDS):
+            return None
+        return self.compute(view, index, most)
+
+
+@dataclass
+class Catalogue:
+    """The figures and plots of one task. A function's docstring is its help text."""
+
+    figures: dict[str, Figure] = field(default_factory=dict)
+    plots: dict[str, Plot] = field(default_factory=dict)
+
+    def figure(
+        self,
+        unit: Unit = "ratio",
+        *,
+        needs: Needs = Needs.CAUGHT_FRAUDS,
+        per_segment: bool = False,
+        by: tuple[str, ...] = (),
+        path: str = "",
+    ) -> Callable[[F], F]:
+        def declare(compute: F) -> F:
+            name = compute.__name__
+            self.figures[name] = Figure(
+                name, _help(compute), compute, unit, needs, per_segment, by, path or name
+            )
+            return compute
+
+        return declare
+
+    def plot(self, *gauges: str, needs: Needs = Needs.CAUGHT_FRAUDS) -> Callable[[F], F]:
+        def declare(compute: F) -> F:
+            name = compute.__name__
+            self.plots[name] = Plot(name, _help(compute), compute, needs, gauges)
+            return compute
+
+        return declare
+
+
+def _help(function: Callable[..., Any]) -> str:
+    """The docstring's first paragraph, on one line."""
+    return " ".join((function.__doc__ or "").split("\n\n")[0].split())

@@ -1,0 +1,69 @@
+"""The figures of a multiclass model."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from monitor.data.arrays import Floats
+from monitor.data.table import Table
+from monitor.metrics.figures import Catalogue, Keyed, Needs, View
+from monitor.metrics.per_class import PER_CLASS
+
+MULTICLASS = Catalogue()
+
+_NO_LABEL = ""
+_SIDES = ("actual", "predicted")
+
+
+class MulticlassView(View):
+    @cached_property
+    def rows(self) -> Table:
+        return self.table("classes")
+
+    @cached_property
+    def labelled(self) -> Table:
+        named = np.array([name != _NO_LABEL for name in self.rows.names["actual"]])
+        return self.rows.take(named[self.rows["actual"]])
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        rows = self.labelled
+        used = {str(rows.names[side][code]) for side in _SIDES for code in np.unique(rows[side])}
+        return tuple(sorted(used))
+
+    @cached_property
+    def matrix(self) -> Floats:
+        rows, index = self.labelled, {name: number for number, name in enumerate(self.classes)}
+        numbered = {
+            side: np.array([index.get(str(name), 0) for name in rows.names[side]])[rows[side]]
+            for side in _SIDES
+        }
+        return self.dense(rows.with_keys(**numbered), "weight", **dict.fromkeys(_SIDES, len(index)))
+
+
+@MULTICLASS.figure("count", needs=Needs.NO_LABELS, per_segment=True)
+def events(view: MulticlassView) -> Floats:
+    """Events in the window, labelled or not."""
+    return view.dense(view.rows, "events")
+
+
+@MULTICLASS.figure("count")
+def unlabelled(view: MulticlassView) -> Floats:
+    """Events whose truth is not known. They are in no figure that needs it."""
+    return events(view) - view.dense(view.labelled, "events")
+
+
+@MULTICLASS.figure("weight", by=("class", "predicted"), path="confusion.{class}.{predicted}")
+def class_confusion(view: MulticlassView) -> Keyed:
+    """The weight of each class that was predicted as each. Pairs that never occur are left out."""
+    return {
+        (view.classes[actual], view.classes[predicted]): view.matrix[:, actual, predicted]
+        for actual, predicted in np.argwhere(view.matrix.any(axis=0))
+    }
+
+
+MULTICLASS.figures |= {
+    name: replace(figure, per_segment=name in ("accuracy", "macro_f1"))
+    for name, figure in PER_CLASS.figures.items()
+}

@@ -1,0 +1,68 @@
+"""The figures of a regression model."""
+
+import numpy as np
+
+from monitor.data.arrays import Floats, ratio
+from monitor.metrics.figures import Catalogue, Needs, Points, View, once
+
+REGRESSION = Catalogue()
+
+
+@once
+def _sums(view: View) -> dict[str, Floats]:
+    table = view.table("errors")
+    return {name: view.dense(table, name) for name in table.sums}
+
+
+def _mean(view: View, name: str) -> Floats:
+    return ratio(_sums(view)[name], _sums(view)["weight"])
+
+
+@REGRESSION.figure("count", needs=Needs.NO_LABELS, per_segment=True)
+def events(view: View) -> Floats:
+    """Events in the window, labelled or not."""
+    return _sums(view)["events"]
+
+
+@REGRESSION.figure("count")
+def unlabelled(view: View) -> Floats:
+    """Events whose truth is not known. They are in no figure that needs it."""
+    return _sums(view)["unlabelled"]
+
+
+@REGRESSION.figure("number", per_segment=True)
+def mae(view: View) -> Floats:
+    """The mean absolute error."""
+    return _mean(view, "absolute_error")
+
+
+@REGRESSION.figure("number")
+def mse(view: View) -> Floats:
+    """The mean squared error."""
+    return _mean(view, "squared_error")
+
+
+@REGRESSION.figure("number", per_segment=True)
+def rmse(view: View) -> Floats:
+    """The root of the mean squared error."""
+    return np.sqrt(mse(view))
+
+
+@REGRESSION.figure("number")
+def r2(view: View) -> Floats:
+    """The share of the actual values' variance that is explained. Undefined if they have none."""
+    return 1 - ratio(_sums(view)["squared_error"], _sums(view)["spread"])
+
+
+@REGRESSION.figure("number", per_segment=True)
+def bias(view: View) -> Floats:
+    """The mean of prediction less actual: positive if the model predicts too much."""
+    return _mean(view, "error")
+
+
+@REGRESSION.plot("prediction", "actual")
+def sample(view: View, index: int, most: int) -> Points | None:
+    """A weighted random sample of predictions and their actual values. Segments have none."""
+    table = view.table("sample")
+    table = table and table.take(np.flatnonzero(table["series"] == index)[:most])
+    return {"prediction": table["prediction"], "actual": table["actual"]} if table else None

@@ -1,0 +1,96 @@
+"""A sparse score histogram that scales itself.
+
+A row holds one truth in one bin; `low` and `high` are the codes of the lowest and highest score
+seen in that bin. Each series gets the finest resolution at which it fits its budget. That depends
+on the set of scores alone, so neither batching, order nor labels change the bins.
+"""
+
+import numpy as np
+
+from monitor.data.arrays import Bools, Groups, Ints, group_rows
+from monitor.data.events import BinaryEvents, Truth
+from monitor.data.table import Table, concat, series_of
+from monitor.summaries.scale import code_of
+
+MODEL_BINS = 8192
+SEGMENT_BINS = 256
+
+_LEVELS = 65
+
+
+def summarise_scores(events: BinaryEvents, bucket: Ints) -> Table:
+    counted = ~np.isnan(events.score) & (events.weight > 0)
+    events, bucket = events.take(counted), bucket[counted]
+    if not len(events):
+        return Table()
+    code, weight, unpriced = (
+        code_of(events.score),
+        events.sign * events.weight,
+        np.isnan(events.amount),
+    )
+    keys = {"bucket": bucket, "truth": events.truth, "low": code, "high": code}
+    sums = {
+        "events": events.sign,
+        "weight": weight,
+        "amount": weight * np.where(unpriced, 0, events.amount),
+        "unpriced": weight * unpriced,
+    }
+    by_score = np.argsort(code)
+    return concat(
+        compact(Table({"series": series} | keys, sums, {"series": names}), by_score)
+        for series, names in series_of(events)
+    )
+
+
+def compact(table: Table, by_score: Ints | None = None) -> Table:
+    """One row for each truth in each bin, sorted by series and score."""
+    if not table:
+        return table
+    owners = [key for key in ("series", "bucket") if key in table.keys]
+    histograms = group_rows([table[key] for key in owners])
+    histogram, order = _sorted_rows(histograms, table["low"], by_score)
+    low, high = table["low"][order], table["high"][order]
+    budgets = np.array([SEGMENT_BINS if series.field else MODEL_BINS for series in table.series])
+    opens_bin = _bin_openings(histogram, low, high, budgets[table["series"][histograms.example]])
+    starts = np.flatnonzero(opens_bin)
+
+    cell = np.empty(len(table), np.intp)
+    cell[order] = (np.cumsum(opens_bin) - 1) * len(Truth)
+    cell += table["truth"]
+    cells = group_rows([cell])
+    bins, truth = np.divmod(cell[cells.example], len(Truth))
+    keys = {key: table[key][cells.example] for key in owners} | {
+        "truth": truth.astype(np.int8),
+        "low": low[starts][bins],
+        "high": np.maximum.reduceat(high, starts)[bins],
+    }
+    return Table(keys, {name: cells.sum(sums) for name, sums in table.sums.items()}, table.names)
+
+
+def _sorted_rows(histograms: Groups, low: Ints, by_score: Ints | None) -> tuple[Ints, Ints]:
+    """Rows in the order of (histogram, score), and the histogram of each."""
+    if by_score is None:
+        by_score = np.argsort(low)
+    # Sorting one packed number is three times as fast as a stable argsort.
+    packed = np.sort(histograms.of_row[by_score] << 32 | np.arange(len(low)))
+    return packed >> 32, by_score[packed & 0xFFFFFFFF]
+
+
+def _bin_openings(histogram: Ints, low: Ints, high: Ints, budget: Ints) -> Bools:
+    """Which of the sorted rows begin a bin. At level n, a bin ignores the n lowest bits."""
+    first = np.r_[True, histogram[1:] != histogram[:-1]]
+    joins_at = np.where(first, _LEVELS, _differing_bits(low, np.roll(low, 1)))
+    joining = np.bincount(histogram * (_LEVELS + 1) + joins_at, None, len(budget) * (_LEVELS + 1))
+    joined = np.cumsum(joining.reshape(len(budget), -1), axis=1)
+    level = np.argmax(joined[:, -1:] - joined <= budget[:, None], axis=1)
+    # A bin that is already wide cannot be split again.
+    widest = np.maximum.reduceat((low ^ high).view(np.uint64), np.flatnonzero(first))
+    level = np.maximum(level, _differing_bits(widest.view(np.int64), 0))
+    return joins_at > level[histogram]
+
+
+def _differing_bits(codes: Ints, others: Ints | int) -> Ints:
+    """The bit length of `codes ^ others`, read from the exponent of a float."""
+    bits = (codes ^ others).view(np.uint64)
+    no_round_up = bits & ~(bits >> 1)
+    return np.maximum((no_round_up.astype(float).view(np.int64) >> 52) - 1022, 0)

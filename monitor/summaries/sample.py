@@ -1,0 +1,45 @@
+"""A bounded, weighted sample of a model's (prediction, actual) pairs.
+
+A pair's priority comes from its content and the lowest are kept, so samples merge, and the same
+events give the same sample in any order.
+"""
+
+import numpy as np
+
+from monitor.data.arrays import Floats, Ints, group_rows
+from monitor.data.events import RegressionEvents
+from monitor.data.table import Table, series_of
+
+SAMPLE_SIZE = 500
+
+
+def summarise_sample(events: RegressionEvents, bucket: Ints) -> Table:
+    counted = ~np.isnan(events.actual) & (events.weight > 0)
+    events = events.take(counted)
+    series, names = next(series_of(events))
+    # Efraimidis and Spirakis: the lowest of -ln(u) / w are a weighted sample.
+    priority = np.log(-np.log(_uniform(events))) - np.log(events.weight)
+    pairs = {"priority": priority, "prediction": events.prediction, "actual": events.actual}
+    return compact(Table({"series": series, "bucket": bucket[counted]}, pairs, {"series": names}))
+
+
+def compact(table: Table) -> Table:
+    if not table:
+        return table
+    sample = group_rows(list(table.keys.values())).of_row
+    order = np.argsort(table["priority"])
+    order = order[np.argsort(sample[order], kind="stable")]
+    sizes = np.bincount(sample)
+    rank = np.arange(len(table)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return table.take(order[rank < SAMPLE_SIZE])
+
+
+def _uniform(events: RegressionEvents) -> Floats:
+    """A number between 0 and 1 for each event, by SplitMix64's mixing of its bits."""
+    state = np.zeros(len(events), np.uint64)
+    for column in (events.prediction, events.actual, events.time):
+        state = state + np.ascontiguousarray(column).view(np.uint64) + 0x9E3779B97F4A7C15
+        state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9
+        state = (state ^ state >> 27) * 0x94D049BB133111EB
+        state ^= state >> 31
+    return ((state >> 12) + 0.5) / 2.0**52
