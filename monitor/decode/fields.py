@@ -1,0 +1,154 @@
+"""Which fields are read, which must be there, and what to say when one is not."""
+
+import difflib
+import re
+import shlex
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from monitor.config.settings import Config, Task
+from monitor.errors import InputError
+
+Kind = Task | Literal["label"]
+"""What a row is."""
+
+_COMMON = ("timestamp", "model", "weight")
+_LABEL_ROLES = ("id", "label", "timestamp")
+_FIELDS_SHOWN = 40
+
+
+class Field(NamedTuple):
+    name: str
+    setting: str
+    """The key that gives the name."""
+    advice: str = ""
+    """Another way out, if the field is missing."""
+
+
+def label_field(config: Config, role: str) -> str:
+    own: str | None = getattr(config.labels.fields, role) if config.labels else None
+    return own or getattr(config.fields, role)
+
+
+def wanted(config: Config, *, predictions: bool = True, labels: bool = False) -> list[str]:
+    """The names of the fields that a format has to read."""
+    names = [label_field(config, role) for role in _LABEL_ROLES] if labels else []
+    if predictions:
+        roles = dict.fromkeys(_roles(config, "binary") + _roles(config, "regression"))
+        names += [*(getattr(config.fields, role) for role in roles), *config.segments]
+    return list(dict.fromkeys(names))
+
+
+def _roles(config: Config, task: Task) -> tuple[str, ...]:
+    if task != "binary":
+        return (*_COMMON, "prediction", "actual")
+    joined = ("id", "blocked") if config.labels else ()
+    return (*_COMMON, "score", "label", "decision", "amount", *joined)
+
+
+def required(config: Config, kind: Kind) -> list[Field]:
+    """What each row must have, if only as null: else a misspelt name would change the figures."""
+    if kind == "label":
+        return _required_of_labels(config)
+    named = config.fields.model_fields_set - {"amount"}
+    if kind != "binary":
+        needed = named | {"prediction", "actual"}
+    else:
+        needed = (named - {"label"}) | {"id"} if config.labels else named | {"label"}
+    return [role_field(config, role) for role in _roles(config, kind) if role in needed]
+
+
+def _required_of_labels(config: Config) -> list[Field]:
+    feed = config.labels
+    fields = [Field(label_field(config, "id"), "labels.fields.id")]
+    if not (feed and feed.all_fraud) or feed.fields.label:
+        advice = "If every row of the feed is a fraud, use --set labels.all_fraud=true."
+        fields.append(Field(label_field(config, "label"), "labels.fields.label", advice))
+    if (feed and feed.fields.timestamp) or "timestamp" in config.fields.model_fields_set:
+        fields.append(Field(label_field(config, "timestamp"), "labels.fields.timestamp"))
+    return fields
+
+
+def role_field(config: Config, role: str) -> Field:
+    advice = {
+        "label": "An event with no label yet has null there. If labels come apart from "
+        "predictions, add a `labels` section.",
+        "score": "A model with no score needs fields.decision, or fields.prediction.",
+    }
+    return Field(getattr(config.fields, role), f"fields.{role}", advice.get(role, ""))
+
+
+def missing_hint(field: Field, found: Sequence[str], config: Config) -> str:
+    shown = ", ".join(_shown(name) for name in found[:_FIELDS_SHOWN]) or "none"
+    more = f" and {len(found) - _FIELDS_SHOWN} more" if len(found) > _FIELDS_SHOWN else ""
+    taken = wanted(config, labels=True)
+    guess = _nearest(field.name, [name for name in found[:1000] if name not in taken])
+    fix = shlex.quote(f"{field.setting}={guess or 'NAME'}")
+    return (
+        f"There is no field `{field.name}`. Fields found: {shown}{more}. "
+        f"Name the right one with --set {fix}. {field.advice}"
+    ).strip()
+
+
+def _shown(name: str) -> str:
+    return name if name.isprintable() and len(name) <= 80 else ascii(name[:80])
+
+
+def _nearest(name: str, found: Sequence[str]) -> str | None:
+    by_key = {name_key(other): other for other in found if _shown(other) == other}
+    close = [key for key in by_key if name_key(name) in key]
+    close = close or difflib.get_close_matches(name_key(name), by_key, 1, 0.7)
+    return by_key[close[0]] if close else None
+
+
+def name_key(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def match_names(names: Iterable[str], found: Sequence[str]) -> dict[str, str]:
+    """For each name, the column that it means: exactly, or but for case and spaces."""
+    keys = [name_key(other) for other in found]
+    matched = {}
+    for name in names:
+        same = [other for other in found if other == name]
+        key = name_key(name)
+        same = same or [other for other, its in zip(found, keys, strict=True) if its == key]
+        if len(same) > 1:
+            raise InputError(f"There are {len(same)} columns named `{name}`. Rename all but one.")
+        if same:
+            matched[name] = same[0]
+    return matched
+
+
+def check_columns(
+    present: Collection[str], found: Sequence[str], config: Config, *, labels: bool = False
+) -> None:
+    """Raises InputError if a table with the `present` fields is of no use to any model."""
+    fields = config.fields
+    scored = fields.score in present or fields.decision in present
+    usual: Task = "binary" if scored or fields.prediction not in present else "regression"
+    tasks = [model.task or usual for model in (config, *config.models.values())]
+    kinds: Sequence[Kind] = ["label"] if labels else tasks
+    lacks = [
+        [field for field in _columns_for(config, kind, scored) if field.name not in present]
+        for kind in kinds
+    ]
+    if all(lacks):
+        raise InputError(missing_hint(lacks[0][0], found, config))
+
+
+def _columns_for(config: Config, kind: Kind, scored: bool) -> list[Field]:
+    fields = required(config, kind)
+    if kind == "binary" and not scored:
+        fields.insert(0, role_field(config, "score"))
+    if kind == "binary" and _needs_amount(config):
+        fields.append(role_field(config, "amount"))
+    if kind != "label":
+        fields += [Field(name, "segments") for name in config.segments]
+    return fields
+
+
+def _needs_amount(config: Config) -> bool:
+    """Costs set for one model say nothing of a file that may hold only the others."""
+    priced = any(price.per_amount for _, price in config.cost)
+    return priced or "amount" in config.fields.model_fields_set
