@@ -1,5 +1,6 @@
 """The ledger's life: intake, joins, saves and pruning."""
 
+import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ from monitor.ledger.seen import Seen
 
 PASS_ROWS = 200_000
 """The waiting rows that one pass of a join holds in memory."""
+
+log = logging.getLogger(__name__)
 
 _DROP_SUSPECTS = "DELETE FROM suspects WHERE epoch <= $joined"
 
@@ -179,6 +182,12 @@ class Ledger:
             expired_predictions=found.expired,
             unmatched_labels=found.unmatched_change(),
         )
+        if found.expired:
+            log.warning(
+                "%d predictions were not counted: their period has been pruned from the ledger, "
+                "so they cannot be told from repeats. Raise labels.retention to keep it longer.",
+                found.expired,
+            )
         for rows in found.rows_to_count():
             yield from to_events(rows, self._names)
 

@@ -15,9 +15,13 @@ _MISTAKES = """
         WHERE flagged = $flagged AND time BETWEEN $start AND $end
             AND ($model IS NULL OR model = $model)
     ),
+    candidates AS (  -- frauds and flagged predictions are both rare
+        SELECT hash FROM scored WHERE $flagged
+        UNION ALL SELECT hash FROM labels WHERE fraud AND NOT $flagged
+    ),
     latest AS (
         SELECT hash, id, max(time) AS label_time, arg_max(fraud, (time, precedence)) AS fraud
-        FROM labels SEMI JOIN scored USING (hash)
+        FROM labels SEMI JOIN candidates USING (hash)
         WHERE epoch <= $joined
         GROUP BY hash, id
     )

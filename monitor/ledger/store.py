@@ -19,7 +19,9 @@ BUFFER_ROWS = 2 * ROW_GROUP
 TABLES = ("names", "predictions", "suspects", "labels")
 
 _PREDICTION_COLUMNS = """
-    epoch BIGINT, hash UBIGINT, id VARCHAR, model INTEGER, time BIGINT, partition INTEGER,
+    epoch BIGINT, hash UBIGINT,
+    id VARCHAR USING COMPRESSION zstd,  -- for UUIDs, a third faster to write than the default
+    model INTEGER, time BIGINT, partition INTEGER,
     score DOUBLE, flagged BOOLEAN, truth TINYINT, amount DOUBLE, weight DOUBLE,
     fields INTEGER,      -- names the segment fields, whose values are in segment_0, segment_1, ...
     after_label BOOLEAN  -- a label with this id may have come first
@@ -40,7 +42,8 @@ _CREATE_TABLES = f"""
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
-    "memory_limit": "256MB",
+    "checkpoint_threshold": "64MB",
+    "memory_limit": "192MB",
     "threads": 1,
 }
 
