@@ -2,10 +2,22 @@
 
 from typing import Any
 
-from monitor.alerts import limits
+from monitor.alerts import drift, limits, scores
 from monitor.alerts.detector import Detector
+from monitor.alerts.late.drift import COHORT_DRIFT
+from monitor.alerts.late.limits import PROJECTED_LIMITS
+from monitor.alerts.late.stopped import LABELS_STOPPED
 
 DETECTORS: dict[str, Detector[Any]] = {
+    "cohorts": COHORT_DRIFT,
+    "projected_limits": PROJECTED_LIMITS,
+    "labels_stopped": LABELS_STOPPED,
+    "recall_drop": drift.RECALL,
+    "cost_rise": drift.COST,
+    "false_positive_rise": drift.FALSE_POSITIVES,
+    "error_rise": drift.ERRORS,
+    "flag_rate_shift": drift.FLAG_RATE,
+    "score_shift": scores.SCORE_SHIFT,
     "recall_floor": limits.RECALL_FLOOR,
     "cost_ceiling": limits.COST_CEILING,
 }

@@ -1,17 +1,23 @@
 """What a window's sums will come to, once all its labels are in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from monitor.config.settings import Price
 from monitor.data.arrays import Bools, Floats, Ints, ratio
 from monitor.data.table import Table
+from monitor.data.time import UNDATED
 from monitor.delays.cohorts import Kind
-from monitor.delays.triangle import ONE_EACH, Stream, Triangle, priced
+from monitor.delays.grid import PROMPT_COHORTS, finest_step
+from monitor.delays.triangle import ONE_EACH, Stream, Triangle, priced, quotient
 
 LEAST_KNOWN = 0.15
 """With less of a window's labels in, its oldest cohorts would speak for all of it."""
+LEAST_MATURE = 0.8
+"""The same, where labels are too few for a curve, so that only mature cohorts count."""
+MOST_BLIND = 0.2
+"""The share of a window's time that may be without any word from the labels."""
 LABELS_PER_BLOCK = 20
 
 
@@ -34,8 +40,10 @@ UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 class Window:
     triangle: Triangle
     rows: Bools
-    settled: Table
+    settled: Table = field(default_factory=Table)
     """The window's cells from before the triangle's oldest row."""
+    start: int = UNDATED
+    end: int = UNDATED
 
     def so_far(self, kind: Kind, price: Price = ONE_EACH) -> Estimate:
         stream = self.triangle.stream(kind, price)
@@ -61,13 +69,14 @@ class Window:
         exposure = everywhere * self.rows
         pace = np.min([stream.share for stream in streams], axis=0)
         priceless = any(np.isnan(stream.latest).any() for stream in streams)
-        if priceless or not self._share(pace, exposure, per) >= LEAST_KNOWN:
+        least = LEAST_KNOWN if all(stream.has_curve for stream in streams) else LEAST_MATURE
+        if priceless or not self._share(pace, exposure, per) >= least:
             return [UNKNOWN] * len(kinds)
         informed = exposure * pace
         rate = min(float(ratio(s.latest.sum() / s.unit, s.share @ everywhere)) for s in streams)
         block = _blocks(informed * np.nan_to_num(rate), informed)
-        scale = np.nan_to_num(ratio(np.bincount(block, exposure), np.bincount(block, informed)))
-        factors = (scale[block] * np.nan_to_num(ratio(pace, s.share)) * self.rows for s in streams)
+        scale = quotient(np.bincount(block, exposure), np.bincount(block, informed))
+        factors = (scale[block] * quotient(pace, s.share) * self.rows for s in streams)
         return [
             _scaled(stream, factor) + self._settled(kind, price)
             for kind, stream, factor in zip(kinds, streams, factors, strict=True)
@@ -83,6 +92,23 @@ class Window:
         values, squares = priced(self.settled.take(self.settled["kind"] == kind), price)
         stream = self.triangle.stream(kind, price)
         return Estimate(values.sum(), squares.sum() * stream.unit / stream.typical)
+
+
+def window_of(triangle: Triangle, length: int, earliest: int, end: int) -> Window | None:
+    """None if it is empty, or if the labels have said nothing about too much of it."""
+    step, oldest, cells = triangle.step, triangle.cohorts[-1], triangle.cells
+    edge = step
+    if end - length < oldest:
+        edge = max(step, int(finest_step(np.array(length), PROMPT_COHORTS)))
+    start = max((end - length) // edge * edge, earliest)
+    rows = triangle.between(start, end + 1)
+    # The cohort that is still open is never read.
+    unread = max(end - triangle.now, 0) // step + 1 + (rows & ~triangle.usable).sum()
+    if unread * step > MOST_BLIND * (end - start):
+        return None
+    settled = cells.take((cells["cohort"] >= start) & (cells["cohort"] < oldest))
+    window = Window(triangle, rows, settled, start, end)
+    return window if window.so_far(Kind.SEEN).total > 0 else None
 
 
 def _blocks(labels: Floats, informed: Floats) -> Ints:

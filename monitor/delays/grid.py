@@ -18,6 +18,10 @@ STEPS_PER_MATURITY = 48
 MAX_LAGS = 200
 MAX_COHORTS = 500
 """Cohorts kept by label age. Older ones keep their totals only."""
+SEGMENT_MATURITIES = 3
+"""For how many maturities segments are kept."""
+PROMPT_COHORTS = STEPS_PER_MATURITY
+"""Cohorts kept on each grid while labels are prompt: enough to start from if they turn late."""
 
 
 def step_for(maturity: int) -> int:

@@ -54,21 +54,24 @@ class Outlook:
     """By age, such as `7d`: the share of fraud labels that arrives within it."""
 
 
-def project(window: Window, start: int, end: int, config: Config, cost: Cost) -> Projection | None:
-    """None while too uncertain to mean anything."""
+def figures(window: Window, config: Config, cost: Cost) -> tuple[Figure, Figure, Figure]:
+    """Recall, precision and cost per event."""
     if config.labels and config.labels.flagged == "blocked":
-        figures = _bounds(window, cost)
-    elif config.silence_is_legit:
-        figures = _recall(window), _precision_of_flagged(window), _cost_of_all(window, cost)
-    else:
-        precision = _share(*window.develop(Kind.CAUGHT, Kind.FALSE_ALARM))
-        figures = _recall(window), precision, _cost_of_labelled(window, cost)
-    recall, precision, per_event = figures
+        return _bounds(window, cost)
+    if config.silence_is_legit:
+        return _recall(window), _precision_of_flagged(window), _cost_of_all(window, cost)
+    precision = _share(*window.develop(Kind.CAUGHT, Kind.FALSE_ALARM))
+    return _recall(window), precision, _cost_of_labelled(window, cost)
+
+
+def project(window: Window, config: Config, cost: Cost) -> Projection | None:
+    """None while too uncertain to mean anything."""
+    recall, precision, per_event = figures(window, config, cost)
     if recall[1] is None:
         return None
     return Projection(
-        start=start,
-        end=end,
+        start=window.start,
+        end=window.end,
         recall=recall[0],
         recall_interval=recall[1],
         precision=precision[0],

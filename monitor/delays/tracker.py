@@ -9,19 +9,15 @@ from monitor.data.progress import Progress
 from monitor.data.table import Series, Table, merge
 from monitor.data.time import DAY, UNDATED, parse_duration
 from monitor.delays import grid
-from monitor.delays.cohorts import Cohorts, Kind, coarsened, pulse_slot
-from monitor.delays.develop import Window
+from monitor.delays.cohorts import Cohorts, coarsened, pulse_slot
+from monitor.delays.develop import window_of
 from monitor.delays.maturity import Lateness, measure
 from monitor.delays.outlook import Outlook, Shares, coverage, delay_curve, project
 from monitor.delays.triangle import Triangle
 
 MAX_PULSES = 10_000
 MAX_PENDING_ROWS = 200_000
-PROMPT_COHORTS = grid.STEPS_PER_MATURITY
-"""Cohorts kept on each grid while labels are prompt: enough to start from if they turn late."""
 LATENESS_MEMORY = 60 * DAY
-MOST_BLIND = 0.2
-"""The share of a projected window that may be without any word from the labels."""
 NEVER = -UNDATED
 
 
@@ -68,6 +64,11 @@ class Delays:
         return list(self._state.first_seen)
 
     @property
+    def last_label(self) -> int:
+        """The end of the latest slot that had a label."""
+        return self._state.last_label
+
+    @property
     def pulses(self) -> Table:
         self._merge("pulses")
         return self._state.cohorts.pulses
@@ -100,6 +101,8 @@ class Delays:
     def labelled_until(self, progress: Progress) -> int:
         """The end of the last cohort for which all that was known then has been read."""
         read = progress.label_watermark
+        if self.config.labels and not progress.finished:
+            read = min(read, self._state.last_label)
         if not (progress.caught_up or progress.finished):
             read = min(read, progress.watermark)
         return max(read // self.step * self.step, UNDATED)
@@ -122,7 +125,9 @@ class Delays:
         maturity, step = self.maturity(), self.step
         fine_from = now - grid.MAX_COHORTS * step
         if step < DAY:
-            fine_from = max(fine_from, (self._state.prompt_at // step - PROMPT_COHORTS + 1) * step)
+            fine_from = max(
+                fine_from, (self._state.prompt_at // step - grid.PROMPT_COHORTS + 1) * step
+            )
         start = max(self.start_of(model), fine_from)
         if maturity is None or not cells or start >= now:
             return None
@@ -140,6 +145,18 @@ class Delays:
             self._outlook, self._changed_from = (key, fresh), NEVER
         return {model: _ending(o, progress.clock) for model, o in self._outlook[1].items()}
 
+    def outlook_of(self, model: str, triangle: Triangle, end: int) -> Outlook:
+        outlook = Outlook(curve=delay_curve(triangle))
+        for name in self.config.windows:
+            window = window_of(triangle, parse_duration(name), self.start_of(model), end)
+            if window and (shares := coverage(window)) != Shares(None, None):
+                outlook.coverage[name] = shares
+            if window and (
+                found := project(window, self.config, self.config.for_model(model).cost)
+            ):
+                outlook.projected[name] = found
+        return outlook
+
     def prune(self, progress: Progress) -> None:
         """Call it after the alerts have advanced: they read cohorts as they once were."""
         maturity, state = self.maturity(), self._state
@@ -153,9 +170,10 @@ class Delays:
         state.prompt_at = state.prompt_at if maturity else now
         kept = self.state.cohorts
         remembered = now - max(LATENESS_MEMORY, 3 * (maturity or 0)) - grid.WEEK
+        segments_from = now - grid.SEGMENT_MATURITIES * (maturity or 0)
         state.cohorts = Cohorts(
             cells=_aged(_since(kept.cells, "cohort", state.kept_from), now, state.step, maturity),
-            segments=_ageless(_since(kept.segments, "cohort", now - 3 * (maturity or 0)), now),
+            segments=_ageless(_since(kept.segments, "cohort", segments_from), now),
             lateness=_since(kept.lateness, "week", remembered),
             pulses=kept.pulses.take(slice(-MAX_PULSES, None)),
         )
@@ -193,32 +211,8 @@ class Delays:
             self._pending_rows = 0
 
     def _look(self, model: str, now: int, clock: int) -> Outlook:
-        cells = self.cells_of(model)
-        triangle = self.triangle(model, cells, now)
-        if triangle is None:
-            return Outlook()
-        outlook = Outlook(curve=delay_curve(triangle))
-        step, cost = triangle.step, self.config.for_model(model).cost
-        for name in self.config.windows:
-            length = parse_duration(name)
-            edge = max(step, int(grid.finest_step(np.array(length), PROMPT_COHORTS)))
-            edge = step if clock - length >= triangle.cohorts[-1] else edge
-            start = max((clock - length) // edge * edge, self.start_of(model))
-            rows = (triangle.cohorts >= start) & (triangle.cohorts <= clock)
-            settled = cells.take(
-                (cells["cohort"] >= start) & (cells["cohort"] < triangle.cohorts[-1])
-            )
-            window = Window(triangle, rows, settled)
-            blind = max(clock // step * step - now, 0) + step * (
-                1 + (rows & ~triangle.usable).sum()
-            )
-            if blind > MOST_BLIND * (clock - start) or not window.so_far(Kind.SEEN).total > 0:
-                continue
-            if (shares := coverage(window)) != Shares(None, None):
-                outlook.coverage[name] = shares
-            if projection := project(window, start, clock, self.config, cost):
-                outlook.projected[name] = projection
-        return outlook
+        triangle = self.triangle(model, self.cells_of(model), now)
+        return self.outlook_of(model, triangle, clock) if triangle else Outlook()
 
 
 def _ending(outlook: Outlook, end: int) -> Outlook:
@@ -235,7 +229,7 @@ def _aged(cells: Table, now: int, step: int, maturity: int | None) -> Table:
     """Old cohorts are needed only as totals, for the windows that reach back to them."""
     if not cells:
         return cells
-    count = grid.MAX_COHORTS if maturity else PROMPT_COHORTS
+    count = grid.MAX_COHORTS if maturity else grid.PROMPT_COHORTS
     cells = coarsened(cells, np.maximum(grid.aged_step(cells["cohort"], now, count), step))
     old = cells["cohort"] < now - grid.MAX_COHORTS * step
     return cells.with_keys(known=np.where(old, cells["cohort"], cells["known"])).summed()

@@ -73,14 +73,14 @@ class Stream:
     def curve(self) -> Floats:
         """By row and lag: the share of the final sum that is known by then (the chain ladder)."""
         before, after = self._ladder
-        back = np.c_[np.nan_to_num(ratio(before, after), nan=1.0), np.ones(self.period)]
+        back = np.c_[quotient(before, after, 1.0), np.ones(self.period)]
         return self._by_row(back[:, ::-1].cumprod(axis=1)[:, ::-1])
 
     @cached_property
     def curve_variance(self) -> Floats:
         """By row and lag: the variance of the logarithm of the rung to the next lag."""
         before, after = self._ladder
-        return self._by_row(self.unit * np.nan_to_num(ratio(abs(after - before), before * after)))
+        return self._by_row(self.unit * quotient(abs(after - before), before * after))
 
     @cached_property
     def has_curve(self) -> bool:
@@ -105,7 +105,7 @@ class Stream:
     def unit(self) -> float:
         """Variance over mean. Above `typical` where one card's labels come together."""
         reached = self.curve[np.arange(len(self.age)), self.age][:, None]
-        parts = np.nan_to_num(ratio(np.diff(self.curve, prepend=0), reached)).clip(0, 1) * self.seen
+        parts = quotient(np.diff(self.curve, prepend=0), reached).clip(0, 1) * self.seen
         expected = self.latest[:, None] * parts
         spread = ratio(np.square(self.arrived - expected).sum(), (expected * (1 - parts)).sum())
         return float(np.fmax(spread, self.typical))
@@ -123,8 +123,14 @@ class Stream:
 
 def by_phase(rows: Floats, period: int) -> Floats:
     """Rows as (cycle, phase, lag), padded with zeros."""
-    padded = np.pad(rows, ((0, -len(rows) % period), (0, 0)))
+    padded = np.concatenate([rows, np.zeros((-len(rows) % period, rows.shape[1]))])
     return padded.reshape(-1, period, rows.shape[1])
+
+
+def quotient(top: Floats, bottom: Floats, otherwise: float = 0.0) -> Floats:
+    """For weights and factors, where having nothing to divide by has a meaning."""
+    some = bottom > 0
+    return np.where(some, top / np.where(some, bottom, 1.0), otherwise)
 
 
 class Triangle:
@@ -133,7 +139,7 @@ class Triangle:
         self.now, self.step, self.lags = now, step, lags
         self.cohorts = np.arange(now - step, start - 1, -step)
         """When each row starts."""
-        self._cells = cells
+        self.cells = cells
         self._row = (now - 1 - cells["cohort"]) // step
         self._streams: dict[tuple[Kind, Price], Stream] = {}
         self.usable = np.ones(len(self.cohorts), bool)
@@ -141,6 +147,10 @@ class Triangle:
         if undated.any():
             frauds = (self._sum(Kind.MISSED, ONE_EACH) + self._sum(Kind.CAUGHT, ONE_EACH)).latest
             self.leave_out(undated > 0.1 * frauds)
+
+    def between(self, start: int, end: int) -> Bools:
+        """The rows that have any part of this time."""
+        return (self.cohorts + self.step > start) & (self.cohorts < end)
 
     def leave_out(self, rows: Bools) -> None:
         self.usable &= ~rows
@@ -154,10 +164,10 @@ class Triangle:
 
     def _sum(self, kind: Kind, price: Price) -> Stream:
         rows = len(self.cohorts)
-        chosen = np.flatnonzero((self._cells["kind"] == kind) & (self._cells["known"] < self.now))
+        chosen = np.flatnonzero((self.cells["kind"] == kind) & (self.cells["known"] < self.now))
         chosen = chosen[self._row[chosen] < rows]
         chosen = chosen[self.usable[self._row[chosen]]]
-        cells, row = self._cells.take(chosen), self._row[chosen]
+        cells, row = self.cells.take(chosen), self._row[chosen]
         lag = np.minimum(cells["known"] // self.step - cells["cohort"] // self.step, self.lags - 1)
         values, squares = priced(cells, price)
         arrived = np.bincount(row * self.lags + lag, values, rows * self.lags).astype(float)
@@ -172,7 +182,7 @@ def priced(cells: Table, price: Price) -> tuple[Floats, Floats]:
     typical = typical_amount(cells["amount"].sum(), priced_weight)
     # A reversal leaves a negative cell, which takes its missing amounts back too.
     amount = cells["amount"] + np.where(unpriced != 0, unpriced * typical, 0)
-    scale = np.nan_to_num(ratio(weight.sum(), priced_weight), nan=1.0)
+    scale = quotient(weight.sum(), priced_weight, 1.0)
     squares = squared_charge(
         price, cells["weight2"], scale * cells["weight2_amount"], scale * cells["amount2"]
     )

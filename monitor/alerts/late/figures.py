@@ -1,0 +1,97 @@
+"""What the cohort alerts compare, and what an episode says about the change."""
+
+import numpy as np
+
+from monitor.alerts.detector import Finding, View
+from monitor.alerts.late.comparison import Comparison
+from monitor.alerts.late.segments import responsible_segment
+from monitor.alerts.measures import blocked
+from monitor.config.settings import Price
+from monitor.data.arrays import Bools, ratio
+from monitor.data.time import DAY
+from monitor.delays.cohorts import Kind
+from monitor.delays.develop import Window
+from monitor.delays.outlook import figures
+from monitor.delays.triangle import Stream, Triangle
+
+LEAST_DROP, LEAST_RISE = 0.02, 1.1
+LEAST_ODDS = 1.13
+"""Two points at a recall of 0.8, for use while recall itself is unknown."""
+LEAST_LABELS = 10
+
+
+def compare(alert: str, triangle: Triangle, normal: Bools, view: View) -> Comparison | None:
+    """None while the reference has too few labels."""
+    is_share = alert == "recall_drop"
+    harm = triangle.stream(Kind.MISSED) if is_share else _losses(triangle, view)
+    other = triangle.stream(Kind.CAUGHT if is_share else Kind.SEEN)
+    telling = harm + other if is_share else harm
+    if not telling.latest[normal].sum() >= LEAST_LABELS * telling.typical:
+        return None
+    period = max(harm.period, other.period if is_share else 1, DAY // triangle.step)
+    return Comparison(harm, other, is_share, normal, period)
+
+
+def describe(
+    alert: str, triangle: Triangle, comparison: Comparison, length: int, view: View
+) -> Finding:
+    """Until cohorts have matured the size of a change is known, but not the level: no figures."""
+    run = np.arange(len(triangle.cohorts)) < length
+    reference = comparison.normal & ~run
+    factor = comparison.runs(np.array([length])).factor(0)
+    (recall, _), _, (cost, _) = figures(
+        Window(triangle, reference), view.config, view.settings.cost
+    )
+    usual_loss, extra_loss = _loss_per_event(triangle, reference, length, view)
+    if comparison.is_share:
+        baseline = recall
+        current = recall and float(recall / (recall + (1 - recall) * factor if recall < 1 else 1))
+    else:
+        baseline = usual_loss if blocked(view) else cost
+        current = None if baseline is None or extra_loss is None else baseline + extra_loss
+    events = triangle.stream(Kind.SEEN).latest[run].sum()
+    return Finding(
+        alert=alert,
+        time=triangle.now,
+        change_start=int(triangle.cohorts[length - 1]),
+        segment=responsible_segment(view, triangle, run, reference, by_odds=comparison.is_share),
+        baseline=None if current is None else baseline,
+        current=current,
+        extra_cost=None if extra_loss is None else float(extra_loss * events),
+    )
+
+
+def matters(finding: Finding, factor: float) -> bool:
+    is_share = finding.alert == "recall_drop"
+    if finding.baseline is None or finding.current is None:
+        return factor >= (LEAST_ODDS if is_share else LEAST_RISE)
+    if is_share:
+        return finding.baseline - finding.current >= LEAST_DROP
+    return finding.current >= LEAST_RISE * finding.baseline
+
+
+def _losses(triangle: Triangle, view: View) -> Stream:
+    """The cost that labels reveal. False alarms that only silence reveals are left to mature:
+    until then a wave of caught fraud would look like them."""
+    cost = view.settings.cost
+    losses = triangle.stream(Kind.MISSED, cost.false_negative)
+    if blocked(view):
+        return losses
+    if cost.true_positive != Price():
+        losses += triangle.stream(Kind.CAUGHT, cost.true_positive)
+    if not view.config.silence_is_legit:
+        losses += triangle.stream(Kind.FALSE_ALARM, cost.false_positive)
+    return losses
+
+
+def _loss_per_event(
+    triangle: Triangle, reference: Bools, length: int, view: View
+) -> tuple[float, float] | tuple[None, None]:
+    """What the reference will have lost at maturity, and how much more the run will."""
+    comparison = compare("cost_rise", triangle, reference, view)
+    if comparison is None or not comparison.harm.has_curve:
+        return None, None
+    losses, events = comparison.harm, comparison.other
+    usual = float(ratio(losses.latest @ reference, (losses.share * events.latest) @ reference))
+    extra = usual * (comparison.runs(np.array([length])).factor(0) - 1)
+    return (usual, extra) if np.isfinite(extra) else (None, None)

@@ -1,0 +1,103 @@
+"""How long a label feed may be silent, learned from its own pauses."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.data.arrays import Ints
+from monitor.data.time import DAY, HOUR
+from monitor.delays import Delays
+from monitor.delays.cohorts import pulse_slot
+from monitor.delays.grid import WEEK
+
+MEMORY = 35 * DAY
+MAX_PAUSES = 8000
+LEAST_SLOTS = 12
+MARGIN = 1.5
+"""A weekend and a holiday are 4/3 of a weekend."""
+_FEW_PAUSES = 5
+_TWO_WEEKENDS = 16 * DAY
+_WEEKEND = 3 * DAY
+_FIRST_WEEKEND = DAY + 12 * HOUR
+"""After the epoch: Friday noon to Monday noon covers Saturday and Sunday in any zone."""
+
+
+class Silence(NamedTuple):
+    start: int
+    overdue: int
+    """When it became longer than normal."""
+    end: int | None
+
+
+@dataclass(frozen=True)
+class Rhythm:
+    heard: Ints
+    """The slots that had labels."""
+    unheard: Ints | None
+    """Where labels come inside the predictions: the slots that had predictions but no label."""
+    slot: int
+    maturity: int | None
+
+    @classmethod
+    def of(cls, delays: Delays) -> "Rhythm":
+        pulses, config = delays.pulses, delays.config
+        slots = pulses.keys.get("slot", np.zeros(0, np.int64))
+        labelled = pulses.sums.get("labels", np.zeros(0)) > 0
+        unheard = None if config.labels else slots[~labelled]
+        return cls(slots[labelled], unheard, pulse_slot(config), config.maturity)
+
+    def silences(self, since: int, until: int, at_least: int = 0) -> Iterator[Silence]:
+        """Those that had not ended by `since` and were overdue by `until`. The latest, which may
+        still be going on, is allowed `at_least`."""
+        starts, ends = self.heard + self.slot, np.r_[self.heard[1:], until]
+        long = (ends - starts > LEAST_SLOTS * self.slot) & (ends > since) & (starts < until)
+        for index in np.flatnonzero(long).tolist():
+            latest = index == len(starts) - 1
+            start, end = int(starts[index]), int(ends[index])
+            allowed = max(self._allowed(index), at_least if latest else 0)
+            overdue = self._overdue(start, allowed)
+            if overdue is not None and overdue < min(end, until):
+                yield Silence(start, overdue, None if latest else end)
+
+    def _overdue(self, start: int, allowed: int) -> int | None:
+        if self.unheard is None:
+            return start + allowed
+        # Without predictions there was nothing to label.
+        waiting = self.unheard[self.unheard >= start]
+        late = waiting[waiting >= waiting[:1].sum() + allowed]
+        return int(late[0]) if len(late) else None
+
+    def _allowed(self, index: int) -> int:
+        """After the slot `index`, judging by the pauses before it."""
+        slots = self.heard[max(index - MAX_PAUSES, 0) : index + 1]
+        first, last = int(slots[0]), int(slots[-1])
+        recent = min(np.searchsorted(slots, last - MEMORY), max(len(slots) - 2 * _FEW_PAUSES, 0))
+        pauses = np.sort(np.diff(slots[recent:]))
+        known_for = last - first if index < MAX_PAUSES else MEMORY
+        if len(pauses) < _FEW_PAUSES:
+            usual = max(
+                MARGIN * pauses.max(initial=0), min(WEEK + DAY, self.maturity or WEEK + DAY)
+            )
+        else:
+            # One long pause was an outage. Two are a habit, once there has been time for two.
+            longest = pauses[-2 if known_for >= _TWO_WEEKENDS else -1]
+            median = np.median(pauses)
+            # Labels that come at random pause this long less than once in 10,000 times.
+            usual = max(MARGIN * longest, median + 20 * np.median(np.abs(pauses - median)))
+        allowed = max(int(usual), LEAST_SLOTS * self.slot)
+        return max(
+            allowed, min(_unproven_rest(last - known_for, last, allowed), self.maturity or WEEK)
+        )
+
+
+def _unproven_rest(first: int, last: int, allowed: int) -> int:
+    """A feed may rest through the first night and the first weekend that it is seen in."""
+    if last - first < DAY:
+        allowed = max(allowed, int(MARGIN * DAY))
+    weekend = first + (_FIRST_WEEKEND - first) % WEEK
+    for start in weekend - WEEK, weekend:
+        if last < start + _WEEKEND and last + allowed > start:
+            return start + _WEEKEND + allowed - last
+    return allowed

@@ -1,0 +1,62 @@
+"""The moments at which cohorts are judged: the same in a live run and in a report."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from monitor.alerts.detector import View
+from monitor.alerts.late.rhythm import Rhythm
+from monitor.data.time import HOUR, MINUTE, UNDATED
+from monitor.delays import Delays
+from monitor.delays.grid import MAX_COHORTS
+from monitor.delays.triangle import Triangle
+
+FINEST_STEP = 30 * MINUTE
+"""On a finer grid labels mature within 8 hours, and the alerts simply wait for them."""
+SHORTEST_STRIDE = 3 * HOUR
+
+
+@dataclass
+class Schedule:
+    judged_until: int = UNDATED
+    stalls: list[tuple[int, int]] = field(default_factory=list)
+    """When the label feed was silent for longer than is normal."""
+
+    def due(self, view: View) -> Iterator[Triangle]:
+        """The model's cohorts as they were known at each moment that has passed since the last."""
+        if not applies(view):
+            return
+        delays, stride = view.delays, stride_of(view)
+        until = delays.labelled_until(view.progress) // stride * stride
+        if until <= self.judged_until:
+            return
+        self._note_stalls(delays, until)
+        cells = delays.cells_of(view.model)
+        # Past the model's last prediction and its labels, there is nothing more to learn.
+        last = min(until, int(cells["known"].max()) + delays.maturity() + stride) if cells else 0
+        first = max(self.judged_until, delays.start_of(view.model)) // stride * stride + stride
+        self.judged_until = until
+        for now in range(first, last + 1, stride):
+            stalled = any(start < now <= end for start, end in self.stalls)
+            if not stalled and (triangle := delays.triangle(view.model, cells, now)):
+                for start, end in self.stalls:
+                    # If their catches were lost, their misses would look like a drop.
+                    triangle.leave_out(triangle.between(start - triangle.step, min(end, now)))
+                yield triangle
+
+    def _note_stalls(self, delays: Delays, until: int) -> None:
+        found = Rhythm.of(delays).silences(self.judged_until, until)
+        stalls = dict(self.stalls) | {s.start: s.end for s in found if s.end is not None}
+        kept_from = min(self.judged_until, until) - MAX_COHORTS * delays.step
+        # A pause shorter than a cohort hides no more than a feed's usual batching does.
+        self.stalls = [(a, b) for a, b in stalls.items() if b > kept_from and b - a >= delays.step]
+
+
+def applies(view: View) -> bool:
+    delays = view.delays
+    if not view.late or view.record.task != "binary" or view.model not in delays.models:
+        return False
+    return delays.maturity() is not None and delays.step >= FINEST_STEP
+
+
+def stride_of(view: View) -> int:
+    return max(view.delays.step, SHORTEST_STRIDE)

@@ -1,0 +1,76 @@
+"""Which segment a change is in, if it is in one."""
+
+import numpy as np
+
+from monitor.alerts.detector import View
+from monitor.data.arrays import Bools, Floats, Ints, ratio
+from monitor.data.table import Series, Table
+from monitor.delays.cohorts import Kind
+from monitor.delays.grid import SEGMENT_MATURITIES
+from monitor.delays.triangle import Triangle
+
+CHANCE = 0.02
+"""Of naming a segment when all have changed alike."""
+_PRIOR = 0.5
+
+
+def comparable(triangle: Triangle) -> Bools:
+    """The rows for which segments are still kept."""
+    return np.arange(len(triangle.cohorts)) < SEGMENT_MATURITIES * (triangle.lags - 2)
+
+
+def responsible_segment(
+    view: View, triangle: Triangle, run: Bools, reference: Bools, *, by_odds: bool
+) -> Series | None:
+    """The one whose share of the misses has grown most surely. Labels are taken to be equally
+    late in all segments. `by_odds` allows for a segment whose catches have grown as well."""
+    table: Table = view.delays.segments.renamed(lambda s: s if s.model == view.model else None)
+    if not table:
+        return None
+    field = np.unique([series.field for series in table.series], return_inverse=True)[1]
+    rows = run, reference & comparable(triangle)
+    missed, usual, variance = _shares(_by_row(table, triangle, Kind.MISSED), field, *rows)
+    if by_odds:
+        caught, usual_caught, more = _shares(_by_row(table, triangle, Kind.CAUGHT), field, *rows)
+        usual, variance = _within(usual * ratio(caught, usual_caught), field), variance + more
+    evidence = np.nan_to_num(ratio(_divergence(missed, usual), variance) * (missed > usual))
+    best = int(evidence.argmax())
+    return table.series[best] if evidence[best] > np.log(np.sum(missed > 0) / CHANCE + 1) else None
+
+
+def _by_row(table: Table, triangle: Triangle, kind: Kind) -> Floats:
+    """By series and row, in labels of the usual weight."""
+    rows, row = len(triangle.cohorts), (triangle.now - 1 - table["cohort"]) // triangle.step
+    chosen = (table["kind"] == kind) & (table["known"] < triangle.now) & (row < rows)
+    cell = table["series"][chosen] * rows + row[chosen]
+    weight = np.bincount(cell, table["weight"][chosen], len(table.series) * rows)
+    return weight.reshape(-1, rows).clip(min=0) / triangle.stream(kind).typical
+
+
+def _shares(
+    labels: Floats, field: Ints, run: Bools, reference: Bools
+) -> tuple[Floats, Floats, Floats]:
+    """Each segment's share of its field in the run and in the reference, and the variance of
+    their difference per share * (1 - share). One card's frauds all fall in one segment, so that
+    variance is measured from how the shares move between the reference's cohorts."""
+    sums = labels @ run, labels @ reference
+    prior = _PRIOR * (sums[0] + sums[1] > 0)
+    now, usual = (_within(part + prior, field) for part in sums)
+    by_field = (field == np.arange(field.max() + 1)[:, None]) @ labels[:, reference]
+    expected = np.nan_to_num(usual)[:, None] * by_field[field]
+    spread = np.square(labels[:, reference] - expected).sum()
+    dispersion = np.fmax(ratio(spread, np.nansum(expected.sum(axis=1) * (1 - usual))), 1)
+    first, second = (ratio(dispersion, np.bincount(field, part)[field]) for part in sums)
+    return now, usual, first + second
+
+
+def _within(values: Floats, field: Ints) -> Floats:
+    return ratio(values, np.bincount(field, np.nan_to_num(values))[field])
+
+
+def _divergence(seen: Floats, share: Floats) -> Floats:
+    """Kullback and Leibler's, between two shares."""
+    pairs = (seen, share), (1 - seen, 1 - share)
+    first, second = (a * np.log(np.fmax(ratio(a, b), 1e-300)) for a, b in pairs)
+    divergence: Floats = first + second
+    return divergence

@@ -1,0 +1,105 @@
+"""`labels_stopped`: predictions go on, and labels have been silent for longer than is normal."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.alerts.detector import Finding, Readiness, View
+from monitor.alerts.late.rhythm import MARGIN, Rhythm, Silence
+from monitor.data.messages import topic_of
+from monitor.data.time import DAY, HOUR, SECOND, UNDATED
+from monitor.delays.cohorts import pulse_slot
+
+ALERT = "labels_stopped"
+_BACKDATING_MEMORY = 8 * DAY
+
+
+@dataclass
+class StoppedState:
+    judged_until: int = UNDATED
+    last_label: int = UNDATED
+    silence: Silence | None = None
+    """While the alert holds."""
+    backdated_by: int = 0
+    """The longest recent wait that ended with labels stamped long before they came."""
+    backdated_at: int = UNDATED
+
+
+class LabelsStopped:
+    state_type = StoppedState
+
+    def readiness(self, state: StoppedState, view: View) -> dict[str, Readiness]:
+        heard = state.last_label > UNDATED
+        if view.record.task != "binary" or not (heard or view.config.labels):
+            return {}
+        return {ALERT: "watching" if heard else "learning"}
+
+    def step(self, state: StoppedState, view: View) -> Iterator[Finding]:
+        slot, last_label = pulse_slot(view.config), view.delays.last_label
+        now = max(_now(view) // slot * slot, state.judged_until)
+        if view.record.task != "binary" or min(now, last_label) <= UNDATED:
+            return
+        if (now, last_label) == (state.judged_until, state.last_label):
+            return
+        rhythm = Rhythm.of(view.delays)
+        _learn_backdating(state, rhythm, now)
+        since = state.judged_until
+        if state.silence and last_label > state.silence.start:
+            resumed = max(_first_after(rhythm, state.silence.start), since)
+            yield _finding(state.silence, resumed, "recovered")
+            state.silence, since = None, resumed
+        for silence in rhythm.silences(since, now, int(MARGIN * state.backdated_by)):
+            if silence.end is None and view.progress.finished:
+                continue
+            if state.silence is None:
+                yield _finding(silence, max(silence.overdue, since))
+            if silence.end is None:
+                state.silence = silence
+                yield _finding(silence, now)
+            else:
+                yield _finding(silence, silence.end, "recovered")
+                since = silence.end
+        state.judged_until, state.last_label = max(now, since), last_label
+
+
+def _now(view: View) -> int:
+    progress = view.progress
+    if progress.finished:
+        return min(progress.watermark, view.record.latest + HOUR)
+    topics = view.config.label_topics
+    lags = [at.lag for name, at in progress.positions.items() if topic_of(name) in topics]
+    # Labels that wait to be read are not silence.
+    if progress.caught_up or (lags and all(lag == 0 for lag in lags)):
+        return progress.watermark
+    return min(progress.watermark, progress.label_watermark)
+
+
+def _first_after(rhythm: Rhythm, time: int) -> int:
+    return int(rhythm.heard[np.searchsorted(rhythm.heard, time)])
+
+
+def _learn_backdating(state: StoppedState, rhythm: Rhythm, now: int) -> None:
+    """A nightly export of labels stamped through the day shows no pause in their own times."""
+    if now - state.backdated_at > _BACKDATING_MEMORY:
+        state.backdated_by = 0
+    if not UNDATED < state.last_label <= rhythm.heard[-1]:
+        return
+    waited = state.judged_until - state.last_label
+    backdated = _first_after(rhythm, state.last_label) < state.judged_until - rhythm.slot
+    if backdated and waited * MARGIN >= state.backdated_by:
+        state.backdated_by, state.backdated_at = max(waited, state.backdated_by), now
+
+
+def _finding(silence: Silence, time: int, resolution: str | None = None) -> Finding:
+    return Finding(
+        alert=ALERT,
+        time=time,
+        resolution=resolution,
+        change_start=silence.start,
+        baseline=(silence.overdue - silence.start) / SECOND,
+        current=(time - silence.start) / SECOND,
+    )
+
+
+LABELS_STOPPED = LabelsStopped()
