@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from monitor.config.settings import Config, LabelFeed
-from monitor.data.time import format_duration, parse_duration
+from monitor.data.time import format_duration
 
 
 def conflicts(config: Config) -> Iterator[str]:
@@ -12,7 +12,7 @@ def conflicts(config: Config) -> Iterator[str]:
     if config.labels:
         yield from _labels(config, config.labels)
     if (config.positive_label is None) != (config.negative_label is None):
-        yield "positive_label and negative_label go together, so that no label is guessed: set both."
+        yield "positive_label and negative_label go together, so that nothing is guessed: set both."
     elif config.positive_label is not None and config.positive_label == config.negative_label:
         yield "positive_label and negative_label must differ."
     if len(set(config.segments)) < len(config.segments) or "" in config.segments:
@@ -34,9 +34,9 @@ def _scores(config: Config) -> Iterator[str]:
 
 
 def _times(config: Config) -> Iterator[str]:
-    longest = max(map(parse_duration, config.windows), default=0)
-    if longest + (config.maturity or 0) > config.retention:
-        needed = format_duration(longest + (config.maturity or 0))
+    reach = config.longest_window + (config.maturity or 0)
+    if reach > config.retention:
+        needed = format_duration(reach)
         yield f"retention must cover the longest window and maturity: --set retention={needed}"
 
 

@@ -1,6 +1,5 @@
 """Every setting, with its default and its meaning. The reference page is made from this."""
 
-from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from monitor.data.time import from_datetime, parse_duration
+from monitor.data.time import parse_duration, parse_time
 
 
 def _duration(value: object) -> int:
@@ -31,8 +30,7 @@ def _window(name: str) -> str:
 
 
 def _time(value: object) -> int:
-    text = value.isoformat() if isinstance(value, date) else str(value)
-    return from_datetime(datetime.fromisoformat(text))
+    return parse_time(str(value))
 
 
 def _listed(value: object) -> object:
@@ -270,6 +268,15 @@ class Config(ModelSettings):
     @property
     def label_topics(self) -> tuple[str, ...]:
         return (self.labels.topics or self.kafka.topics) if self.labels else ()
+
+    @property
+    def longest_window(self) -> int:
+        return max(map(parse_duration, self.windows), default=0)
+
+    @property
+    def ledger_retention(self) -> int:
+        chosen = self.labels and self.labels.retention
+        return chosen or max(2 * (self.maturity or 0), parse_duration("180d"))
 
     @property
     def silence_is_legit(self) -> bool:

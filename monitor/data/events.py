@@ -1,6 +1,6 @@
 """Decoded events, as columns. Every value in them is valid: the rest became rejects."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from typing import Any, Self
@@ -46,6 +46,14 @@ class Text:
 
     def __getitem__(self, rows: Array) -> Self:
         return type(self)(self.codes[rows], self.names)
+
+    def largest(self, values: Ints) -> dict[str, int]:
+        """For each name in use, the largest value among its rows."""
+        unused = np.iinfo(np.int64).min
+        largest = np.full(len(self.names), unused)
+        np.maximum.at(largest, self.codes, values)
+        pairs = zip(self.names, largest.tolist(), strict=True)
+        return {name: value for name, value in pairs if value != unused}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,3 +147,25 @@ class Batch:
     multiclass: MulticlassEvents | None = None
     labels: Labels | None = None
     rejects: list[Rejects] = field(default_factory=list)
+
+    @property
+    def predictions(self) -> dict[str, Events]:
+        """The kinds of prediction that it has, by task."""
+        kinds = {
+            "binary": self.binary,
+            "regression": self.regression,
+            "multiclass": self.multiclass,
+        }
+        return {task: events for task, events in kinds.items() if events}
+
+    @property
+    def size(self) -> int:
+        """The number of predictions."""
+        return sum(map(len, self.predictions.values()))
+
+    def with_predictions(self, change: Callable[[str, Events], Events]) -> "Batch":
+        """With `change(task, events)` in place of each kind of prediction."""
+        changed: dict[str, Any] = {
+            task: change(task, events) or None for task, events in self.predictions.items()
+        }
+        return replace(self, **changed)

@@ -50,6 +50,11 @@ def from_datetime(moment: datetime) -> int:
     return (aware - _EPOCH) // timedelta(microseconds=1)
 
 
+def parse_time(text: str) -> int:
+    """ISO 8601. Raises ValueError."""
+    return from_datetime(datetime.fromisoformat(text))
+
+
 def format_time(moment: int | None) -> str | None:
     """
     >>> format_time(DAY), format_time(UNDATED)

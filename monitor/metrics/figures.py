@@ -1,10 +1,11 @@
 """How a figure is declared. The JSON report, the gauges and the reference page follow from it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
@@ -45,11 +46,19 @@ class View:
         table = self._summary[name]
         if not table:
             return table
-        index = {series: number for number, series in enumerate(self.series)}
-        codes = np.array([index.get(series, -1) for series in table.series])[table["series"]]
-        names = table.names | {"series": tuple(self.series)}
-        renumbered = Table(table.keys | {"series": codes}, table.sums, names)
-        return renumbered.take(np.flatnonzero(codes >= 0))
+        # A merged table is sorted by series, so only the wanted rows need be touched.
+        known = {series: code for code, series in enumerate(table.series)}
+        codes = np.array([known.get(series, -1) for series in self.series], table["series"].dtype)
+        starts, stops = (table["series"].searchsorted(codes, side) for side in ("left", "right"))
+        sizes = stops - starts
+        own = table.take(np.repeat(stops - sizes.cumsum(), sizes) + np.arange(sizes.sum()))
+        keys = own.keys | {"series": np.repeat(np.arange(len(codes)), sizes)}
+        return Table(keys, own.sums, own.names | {"series": tuple(self.series)})
+
+    def columns(self, table: Table, **axes: int) -> dict[str, Floats]:
+        """Every sum of a table as `dense` gives it. Without rows, any sum is zeros."""
+        sums = {name: self.dense(table, name, **axes) for name in table.sums}
+        return defaultdict(partial(np.zeros, (len(self.series), *axes.values())), sums)
 
     def dense(self, table: Table, column: str, **axes: int) -> Floats:
         """A column summed into an array of (series, *axes), given each axis's key and size."""

@@ -23,13 +23,17 @@ class MulticlassView(View):
 
     @cached_property
     def labelled(self) -> Table:
+        if not self.rows:
+            return self.rows
         named = np.array([name != _NO_LABEL for name in self.rows.names["actual"]])
         return self.rows.take(named[self.rows["actual"]])
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
         rows = self.labelled
-        used = {str(rows.names[side][code]) for side in _SIDES for code in np.unique(rows[side])}
+        used = {
+            str(rows.names[side][code]) for side in _SIDES if rows for code in np.unique(rows[side])
+        }
         return tuple(sorted(used))
 
     @cached_property
@@ -38,6 +42,7 @@ class MulticlassView(View):
         numbered = {
             side: np.array([index.get(str(name), 0) for name in rows.names[side]])[rows[side]]
             for side in _SIDES
+            if rows
         }
         return self.dense(rows.with_keys(**numbered), "weight", **dict.fromkeys(_SIDES, len(index)))
 

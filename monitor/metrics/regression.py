@@ -10,8 +10,7 @@ REGRESSION = Catalogue()
 
 @once
 def _sums(view: View) -> dict[str, Floats]:
-    table = view.table("errors")
-    return {name: view.dense(table, name) for name in table.sums}
+    return view.columns(view.table("errors"))
 
 
 def _mean(view: View, name: str) -> Floats:

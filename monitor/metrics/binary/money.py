@@ -48,7 +48,7 @@ def cost_incomplete(view: BinaryView) -> Floats:
 
 @BINARY.figure("money", needs=Needs.LABELS)
 def cost_bounds(view: BinaryView) -> Interval:
-    """With blocked traffic: the cost if all of it without a label was of one class, or the other."""
+    """With blocked traffic: the cost if all of it without a label was fraud, or none was."""
     prices = _prices(view)
     as_legit = _charged(view, prices[FP], Truth.WITHHELD, FLAGGED)
     as_fraud = _charged(view, prices[TP], Truth.WITHHELD, FLAGGED)

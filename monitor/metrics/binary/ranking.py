@@ -121,7 +121,7 @@ def calibration_error(view: BinaryView) -> Floats:
 
 @once
 def calibration_bands(view: BinaryView) -> tuple[Floats, Floats, Floats]:
-    """By (series, band): the labelled weight, its Σw·score, and its frauds. Raw scores have none."""
+    """By (series, band): the labelled weight, its Σw·score, and its frauds. Not for raw scores."""
     curve = view.curve
     probabilities = view.cells["events"][..., Scored.RAW].sum(axis=(1, 2))[:, None] == 0
     weight = (curve.fraud + curve.legit) * probabilities

@@ -46,16 +46,18 @@ class BinaryView(View):
         return table.with_keys(truth=self._read_as[table["truth"]])
 
     @cached_property
+    def _outcomes(self) -> Table:
+        return self.counted("outcomes")
+
+    @cached_property
     def cells(self) -> dict[str, Floats]:
         """Each sum by (series, truth, flagged, scored)."""
-        table = self.counted("outcomes")
-        axes = {"truth": len(Truth), "flagged": 2, "scored": len(Scored)}
-        return {name: self.dense(table, name, **axes) for name in table.sums}
+        return self.columns(self._outcomes, truth=len(Truth), flagged=2, scored=len(Scored))
 
     @cached_property
     def sums(self) -> dict[str, Floats]:
         """Each sum by (series, truth, flagged)."""
-        return {name: cells.sum(axis=3) for name, cells in self.cells.items()}
+        return self.columns(self._outcomes, truth=len(Truth), flagged=2)
 
     def of(self, outcome: tuple[Truth, int], name: str = "weight") -> Floats:
         return self.sums[name][:, outcome[0], outcome[1]]

@@ -1,0 +1,3 @@
+from monitor.commands.cli import main
+
+main()

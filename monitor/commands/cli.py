@@ -1,0 +1,104 @@
+"""The commands and their options. Each imports its work when called, so that --help is quick."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.commands.process import prepare_process
+from monitor.errors import MonitorError
+
+if TYPE_CHECKING:
+    from monitor.config.settings import Config
+
+app = typer.Typer(
+    help="A streaming monitor for models in production: Kafka in, metrics and alerts out.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    # A traceback with local variables could show payloads and secrets.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+ConfigFile = Annotated[Path | None, typer.Option("--config", "-c", help="A YAML config file.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="One setting, such as threshold=0.3. Repeatable."
+    ),
+]
+LabelFiles = Annotated[
+    list[str] | None,
+    typer.Option("--labels", metavar="FILE", help="Labels to join by id. Repeatable."),
+]
+_FILES = typer.Argument(
+    metavar="FILE...",
+    help="CSV, JSON Lines or Parquet files, globs or folders; - for standard input.",
+    show_default=False,
+)
+
+
+def _load(path: Path | None, settings: list[str] | None) -> "Config":
+    from monitor.config.load import load_config
+
+    return load_config(path, settings or ())
+
+
+@app.command()
+def run(
+    files: Annotated[list[str] | None, _FILES] = None,
+    labels: LabelFiles = None,
+    config: ConfigFile = None,
+    settings: Settings = None,
+) -> None:
+    """Consume Kafka, or files, and serve metrics and the page."""
+    from monitor.commands.run import run
+
+    run(_load(config, settings), files or [], labels or [])
+
+
+@app.command()
+def report(
+    files: Annotated[list[str], _FILES],
+    labels: LabelFiles = None,
+    as_of: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Set the clocks to TIME; ignore what is later."),
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
+    html: Annotated[Path | None, typer.Option(help="Also write the page, as one file.")] = None,
+    segment_curves: Annotated[
+        bool, typer.Option("--segment-curves", help="Give each segment its curves in the JSON.")
+    ] = False,
+    config: ConfigFile = None,
+    settings: Settings = None,
+) -> None:
+    """Show the figures of files, and the alerts they would have raised."""
+    from monitor.commands.report import report_on, show
+
+    result = report_on(_load(config, settings), files, labels or [], as_of, segment_curves)
+    show(result, json=json, html=html)
+
+
+@app.command()
+def backfill(
+    files: Annotated[list[str], _FILES],
+    labels: LabelFiles = None,
+    config: ConfigFile = None,
+    settings: Settings = None,
+) -> None:
+    """Load history from files into the state."""
+    from monitor.commands.run import load_history
+
+    load_history(_load(config, settings), files, labels or [])
+
+
+def main() -> None:
+    prepare_process()
+    try:
+        app(prog_name="monitor")
+    except MonitorError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

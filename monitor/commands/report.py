@@ -1,0 +1,51 @@
+"""`monitor report`."""
+
+import sys
+from pathlib import Path
+
+import msgspec
+
+from monitor.commands.progress import progress_bar
+from monitor.config.settings import Config
+from monitor.data.time import UNDATED, parse_time, wall_clock
+from monitor.errors import ConfigError, InputError
+from monitor.outputs.report import Json, report
+from monitor.service.file_feed import FileFeed
+from monitor.state.directory import open_engine
+
+
+def report_on(
+    config: Config, files: list[str], labels: list[str], as_of: str | None, segment_curves: bool
+) -> Json:
+    try:
+        clock = None if as_of is None else parse_time(as_of)
+    except ValueError:
+        raise ConfigError("--as-of takes an ISO 8601 time, such as 2026-08-20T03:00:00Z") from None
+    with open_engine(config, as_of=clock) as stored, progress_bar() as on_progress:
+        engine = stored.engine
+        FileFeed(config, files, labels, on_progress).read_all(engine)
+        engine.catch_up(wall_clock(), finished=True)
+        snapshot = engine.snapshot()
+    if as_of and not snapshot.counts.accepted:
+        raise InputError(f"The input has no event up to {as_of}. Give a later --as-of.")
+    if as_of and snapshot.progress.clock == UNDATED:
+        raise InputError("--as-of needs timestamps: name them with --set fields.timestamp=NAME")
+    if snapshot.refused:
+        raise InputError("\n".join(snapshot.refused.values()))
+    return report(snapshot, segment_curves=segment_curves)
+
+
+def show(result: Json, *, json: bool, html: Path | None) -> None:
+    if html:
+        from monitor.outputs.page import render_page
+
+        try:
+            html.write_text(render_page(result), encoding="utf-8")
+        except OSError as error:
+            raise ConfigError(f"Cannot write {html}: {error.strerror}") from error
+    if json:
+        sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+    else:
+        from monitor.outputs.terminal import print_report
+
+        print_report(result)

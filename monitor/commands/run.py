@@ -1,0 +1,42 @@
+"""`monitor run` and `monitor backfill`."""
+
+import logging
+
+from monitor.commands.progress import progress_bar
+from monitor.config.settings import Config
+from monitor.errors import ConfigError
+from monitor.service.backfill import backfill
+from monitor.service.file_feed import FileFeed
+from monitor.service.serve import serve
+from monitor.state.directory import open_engine
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Config, files: list[str], labels: list[str]) -> None:
+    if files:
+        with open_engine(config) as stored:
+            serve(stored, FileFeed(config, files, labels))
+    elif labels:
+        raise ConfigError("--labels goes with files. On Kafka, use --set labels.topics=TOPIC")
+    else:
+        _run_on_kafka(config)
+
+
+def _run_on_kafka(config: Config) -> None:
+    from monitor.service.kafka_feed import KafkaFeed
+
+    with open_engine(config, config.state_dir) as stored:
+        serve(stored, KafkaFeed(config, stored.engine.state.positions))
+
+
+def load_history(config: Config, files: list[str], labels: list[str]) -> None:
+    with open_engine(config, config.state_dir) as stored, progress_bar() as on_progress:
+        counts = backfill(stored, FileFeed(config, files, labels, on_progress))
+    log.info(
+        "Added %d events to %s; skipped %d in periods already counted; rejected %d.",
+        counts.accepted,
+        config.state_dir,
+        counts.skipped,
+        sum(counts.rejected.values()),
+    )

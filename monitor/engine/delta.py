@@ -1,0 +1,41 @@
+"""What a batch adds to the engine. Making one needs no state, so any process can do it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from monitor import delays
+from monitor.alerts import evidence
+from monitor.config.settings import Config
+from monitor.data.events import Batch, BinaryEvents
+from monitor.engine.clocks import Clocks
+from monitor.history.windows import layout_at
+from monitor.summaries.summary import Summary, summarise
+
+
+@dataclass(frozen=True)
+class Delta:
+    summary: Summary
+    evidence: evidence.Evidence
+    cohorts: delays.Cohorts
+    clocks: Clocks
+    accepted: int
+    rejected: dict[str, int] = field(default_factory=dict)
+
+
+def digest(batch: Batch, config: Config, clock: int) -> Delta:
+    """`clock` may be behind the stream's: buckets are then only finer than they need be."""
+    clocks = Clocks.of(batch)
+    rejected: Counter[str] = Counter()
+    for rejects in batch.rejects:
+        rejected[rejects.reason] += len(rejects.offset)
+    return Delta(
+        summary=summarise(batch, config, layout_at(max(clock, clocks.latest), config).starts),
+        evidence=evidence.gather(batch, config),
+        cohorts=delays.gather(batch, config),
+        clocks=clocks,
+        accepted=sum(
+            int(events.sign.sum()) if isinstance(events, BinaryEvents) else len(events)
+            for events in batch.predictions.values()
+        ),
+        rejected=dict(rejected),
+    )

@@ -1,0 +1,216 @@
+"""The one way through: batches in, snapshots out."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from monitor.alerts.watch import Watch, WatchState
+from monitor.config.settings import Config
+from monitor.data.events import Batch, Rejects
+from monitor.data.progress import Position, Progress
+from monitor.data.time import DAY, UNDATED
+from monitor.delays import Delays, DelaysState
+from monitor.engine.clocks import Clocks
+from monitor.engine.delta import Delta, digest
+from monitor.engine.overlap import without_periods
+from monitor.engine.roster import Roster
+from monitor.engine.snapshot import Counts, Snapshot, take_snapshot
+from monitor.history.history import FOREVER, History, HistoryState, PieceStore
+from monitor.history.windows import layout_at
+from monitor.ledger import LedgerMark
+
+if TYPE_CHECKING:
+    from monitor.ledger import Ledger
+
+_BACKLOG = 50_000
+
+
+@dataclass
+class EngineState:
+    """With the history's pieces and the ledger's file, all that a restart needs."""
+
+    counts: Counts = field(default_factory=Counts)
+    positions: dict[str, Position] = field(default_factory=dict)
+    clocks: Clocks = field(default_factory=Clocks)
+    watermark: int = UNDATED
+    label_watermark: int = UNDATED
+    roster: Roster = field(default_factory=Roster)
+    history: HistoryState = field(default_factory=HistoryState)
+    delays: DelaysState | None = None
+    watch: WatchState | None = None
+    ledger: LedgerMark = field(default_factory=LedgerMark)
+    pruned_before: int = UNDATED
+    """The ledger has let go of the predictions before this."""
+    backfilled: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    """By model: periods that came from files, and are skipped if they come again."""
+
+
+class Engine:
+    """One thread drives it. Others read its snapshots.
+
+    With `as_of`, the clocks stand at that time and later rows are ignored.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        state: EngineState | None = None,
+        store: PieceStore | None = None,
+        ledger: "Ledger | None" = None,
+        as_of: int | None = None,
+    ) -> None:
+        self.config = config
+        self.state = state or EngineState()
+        self.ledger = ledger
+        self.history = History({} if store is None else store, self.state.history)
+        self._as_of = as_of
+        self._delays = Delays(config, self.state.delays)
+        self._watch = Watch(config, self._delays, self.state.watch)
+        self.progress = self._progress(UNDATED)
+
+    @property
+    def clock(self) -> int:
+        latest = self.state.clocks.latest
+        return self._as_of if self._as_of is not None and latest > UNDATED else latest
+
+    def ingest(self, batch: Batch, *, from_kafka: bool = False) -> list[Rejects]:
+        """Counts a batch, and returns all its rejects. On Kafka, an event far behind those before
+        it had a late label. The order of other inputs means nothing."""
+        if not from_kafka:
+            self.state.positions |= _positions_after(batch)
+        batch = self._new_rows(batch)
+        batch = self.state.roster.admit(batch, self.config, self.quiet_before)
+        if self.ledger:
+            batch = replace(batch, binary=self.ledger.add(batch.binary, batch.labels))
+        elif from_kafka and batch.binary:
+            batch = replace(batch, binary=self.state.clocks.with_arrival_times(batch.binary))
+        self.apply(digest(batch, self.config, self.clock))
+        return batch.rejects
+
+    def apply(self, delta: Delta) -> None:
+        self.state.counts = self.state.counts.plus(delta.accepted, delta.rejected)
+        self.state.clocks.merge(delta.clocks)
+        self.history.add(delta.summary, layout_at(self.clock, self.config))
+        self._delays.absorb(delta.cohorts)
+        self._watch.absorb(delta.evidence)
+
+    def follow(self, positions: dict[str, Position], wall: int) -> None:
+        """Moves the clocks after a read of Kafka, which has been applied up to `positions`."""
+        state, config = self.state, self.config
+        state.positions |= positions
+        joined = self._join(wall)
+        watermark = state.clocks.watermark(positions, config.kafka.topics)
+        labels = state.clocks.label_watermark(positions, config.label_topics) if joined else UNDATED
+        caught_up = bool(positions) and all(at.lag == 0 for at in positions.values())
+        self._advance(wall, watermark, labels, caught_up=caught_up)
+        self._prune()
+
+    def catch_up(self, wall: int, *, finished: bool = False) -> None:
+        """Moves the clocks to the end of all that has been ingested, for inputs with no lag."""
+        self._join(wall, now=True)
+        labels = max(self.state.clocks.labels.values(), default=UNDATED)
+        if self._as_of is not None or (labels == UNDATED and self.state.clocks.labels):
+            labels = self.clock  # Labels with no times are taken as complete.
+        self._advance(wall, self.clock, labels, caught_up=True, finished=finished)
+        if not finished:
+            self._prune()
+
+    def snapshot(self) -> Snapshot:
+        self.history.settle(layout_at(self.clock, self.config))
+        return take_snapshot(
+            config=self.config,
+            progress=replace(self.progress, clock=self.clock, maturity=self._delays.maturity()),
+            history=self.history,
+            roster=self.state.roster,
+            first_seen={model: min(own)[0] for model, own in self.counted_periods().items()},
+            counts=self.state.counts,
+            delays=self._delays,
+            alerts=self._watch.status(),
+            ledger=self.ledger.stats() if self.ledger else None,
+        )
+
+    def checkpoint(self) -> EngineState:
+        """The state to store, with the pieces, before anything else is done with the engine."""
+        self.history.settle(layout_at(self.clock, self.config))
+        self.state.delays, self.state.watch = self._delays.state, self._watch.state
+        if self.ledger:
+            self.state.ledger = self.ledger.commit()
+        return self.state
+
+    def counted_periods(self) -> dict[str, list[tuple[int, int]]]:
+        """By model: those that were backfilled, and the one that the stream has covered."""
+        streamed = self.state.clocks.models
+        return self.state.backfilled | {
+            model: [*self.state.backfilled.get(model, ()), period]
+            for model, period in streamed.items()
+        }
+
+    @property
+    def is_current(self) -> bool:
+        """No backlog is being worked off, so that a fresh snapshot is worth its cost."""
+        lags = [at.lag or 0 for at in self.progress.positions.values()]
+        return self.progress.wall > UNDATED and sum(lags) < _BACKLOG
+
+    @property
+    def quiet_before(self) -> int:
+        """A model or a value last seen before this is in no window, and may lose its place."""
+        return self.clock - self.config.longest_window - (self.progress.maturity or 0) - DAY
+
+    @property
+    def ids_known_from(self) -> int:
+        """From this time on, the ledger can tell a repeated prediction by its id."""
+        return self.state.pruned_before if self.ledger else FOREVER
+
+    def _join(self, wall: int, *, now: bool = False) -> bool:
+        """Applies waiting labels if it is time to. True if there is a ledger and none waits."""
+        if not self.ledger:
+            return False
+        if self.ledger.join_due(wall) or now:
+            for events in self.ledger.join():
+                self.apply(digest(Batch(binary=events), self.config, self.clock))
+        return not self.ledger.waiting
+
+    def _new_rows(self, batch: Batch) -> Batch:
+        if (as_of := self._as_of) is not None:
+            batch = batch.with_predictions(lambda _, events: events.take(events.time <= as_of))
+            batch = replace(
+                batch, labels=batch.labels and batch.labels.take(batch.labels.time <= as_of)
+            )
+        kept = without_periods(batch, self.state.backfilled, self.ids_known_from)
+        if skipped := batch.size - kept.size:
+            counts = self.state.counts
+            self.state.counts = replace(counts, skipped=counts.skipped + skipped)
+        return kept
+
+    def _advance(self, wall: int, watermark: int, labels: int, **flags: bool) -> None:
+        state = self.state
+        state.watermark = max(state.watermark, min(watermark, self.clock))
+        state.label_watermark = max(state.label_watermark, labels)
+        self.progress = self._progress(wall, **flags)
+        self._watch.advance(self.progress)
+        self._delays.prune(self.progress)
+
+    def _progress(self, wall: int, caught_up: bool = False, finished: bool = False) -> Progress:
+        state = self.state
+        return Progress(
+            wall=wall,
+            clock=self.clock,
+            watermark=state.watermark,
+            label_watermark=state.label_watermark if self.ledger else state.watermark,
+            maturity=self._delays.maturity(),
+            positions=dict(state.positions),
+            caught_up=caught_up,
+            finished=finished,
+        )
+
+    def _prune(self) -> None:
+        read = min(self.state.watermark, self.state.label_watermark)
+        before = (read - self.config.ledger_retention) // DAY * DAY
+        if self.ledger and before > self.state.pruned_before:
+            self.state.pruned_before = before
+            self.ledger.prune(before)
+
+
+def _positions_after(batch: Batch) -> dict[str, Position]:
+    events = batch.binary
+    last = events.partition.largest(events.offset) if events else {}
+    return {partition: Position(offset + 1) for partition, offset in last.items()}

@@ -1,0 +1,148 @@
+"""A frozen picture of the engine, from which every output is made."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from monitor.alerts.watch import AlertStatus
+from monitor.config.settings import Config, Task
+from monitor.data.progress import Progress
+from monitor.data.table import Series
+from monitor.data.time import UNDATED
+from monitor.delays import Delays, Outlook
+from monitor.engine.roster import Roster
+from monitor.history.history import FOREVER, History, Span
+from monitor.history.windows import ALL, layout_at, spans_ending_by, spans_ending_now
+from monitor.ledger import LedgerStats
+from monitor.metrics.figures import Needs
+from monitor.metrics.window import Window
+from monitor.summaries.summary import Summary, merge
+
+Basis = Literal["final", "current"]
+
+
+@dataclass(frozen=True)
+class Counts:
+    accepted: int = 0
+    rejected: dict[str, int] = field(default_factory=dict)
+    """By reason."""
+    skipped: int = 0
+    """In a period that a backfill had already counted."""
+
+    def plus(self, accepted: int, rejected: Mapping[str, int]) -> "Counts":
+        by_reason = dict(Counter(self.rejected) + Counter(rejected))
+        return replace(self, accepted=self.accepted + accepted, rejected=by_reason)
+
+    def since(self, earlier: "Counts") -> "Counts":
+        rejected = dict(Counter(self.rejected) - Counter(earlier.rejected))
+        return Counts(self.accepted - earlier.accepted, rejected, self.skipped - earlier.skipped)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    config: Config
+    progress: Progress
+    counts: Counts
+    tasks: dict[str, Task]
+    """By model, in the order of their names."""
+    first_seen: dict[str, int]
+    spans: dict[Basis, dict[str, Span]]
+    totals: dict[Span, Summary]
+    trend: Summary
+    outlook: dict[str, Outlook]
+    alerts: AlertStatus
+    ledger: LedgerStats | None
+    refused: dict[str, str]
+    """Models whose figures would mislead, and why."""
+
+    def windows(self, model: str) -> Iterator[tuple[Basis, str, Window]]:
+        clock = self.progress.clock
+        for basis, spans in self.spans.items() if model not in self.refused else ():
+            for name, span in spans.items():
+                # Only binary models have late labels: the others' windows always end now.
+                if self.tasks[model] != "binary" and "current" in self.spans and basis == "final":
+                    continue
+                late = basis == "current" and self.tasks[model] == "binary"
+                start = self.first_seen[model] if name == ALL else span.start
+                window = Window(
+                    model=model,
+                    task=self.tasks[model],
+                    config=self.config,
+                    knows=Needs.NO_LABELS if late else Needs.CAUGHT_FRAUDS,
+                    start=min(start, span.end - 1),
+                    end=min(span.end - 1, clock),
+                    summary=self.totals[span],
+                    trend=self.trend,
+                    layout=layout_at(clock, self.config),
+                )
+                yield "current" if late else "final", name, window
+
+    def renamed(self, rename: Callable[[Series], Series | None]) -> "Snapshot":
+        """With some series dropped or pooled."""
+        totals = {
+            span: total
+            if all(rename(series) == series for series in total.series)
+            else merge([total.renamed(rename)])
+            for span, total in self.totals.items()
+        }
+        return replace(self, totals=totals)
+
+
+def take_snapshot(
+    *,
+    config: Config,
+    progress: Progress,
+    history: History,
+    roster: Roster,
+    first_seen: dict[str, int],
+    counts: Counts,
+    delays: Delays,
+    alerts: AlertStatus,
+    ledger: LedgerStats | None,
+) -> Snapshot:
+    spans = _spans(config, progress, history)
+    totals = history.totals(span for named in spans.values() for span in named.values())
+    snapshot = Snapshot(
+        config=config,
+        progress=progress,
+        counts=counts,
+        tasks=dict(sorted(roster.tasks.items())),
+        first_seen=first_seen,
+        spans=spans,
+        totals=totals,
+        trend=history.state.trend,
+        outlook=delays.outlook(progress),
+        alerts=alerts,
+        ledger=ledger,
+        refused=_refusals(totals[Span(UNDATED, FOREVER)], roster.tasks, config),
+    )
+    return snapshot.renamed(roster.shown_as)
+
+
+def _spans(config: Config, progress: Progress, history: History) -> dict[Basis, dict[str, Span]]:
+    now = spans_ending_now(progress.clock, config, history)
+    if progress.maturity is None:
+        return {"final": now}
+    if progress.mature_until >= progress.clock:
+        return {"final": now, "current": now}
+    final = spans_ending_by(progress.mature_until, progress.clock, config, history)
+    return {"final": final if config.silence_is_legit else final | {ALL: now[ALL]}, "current": now}
+
+
+def _refusals(everything: Summary, tasks: dict[str, Task], config: Config) -> dict[str, str]:
+    errors = everything["errors"]
+    if not errors:
+        return {}
+    only_binary = (errors["not_binary"] == 0) & (errors["weight"] > 0)
+    suspects = [errors.series[code] for code in errors["series"][only_binary]]
+    return {
+        model: (
+            f"The predictions and actual values of model {model!r} are all 0 or 1, which looks "
+            "like a classifier. Read them as one with --set fields.decision="
+            f"{config.fields.prediction} --set fields.label={config.fields.actual}, or confirm "
+            "with --set task=regression"
+        )
+        for model, segment, _ in suspects
+        if not segment and tasks.get(model) == "regression" and not config.for_model(model).task
+    }

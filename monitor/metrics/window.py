@@ -1,0 +1,68 @@
+"""One model in one window: its views as a whole, by segment and over time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.config.settings import Config, Task
+from monitor.data.table import Series, Table
+from monitor.data.time import UNDATED
+from monitor.history.layout import Layout
+from monitor.metrics.figures import Catalogue, Needs, View
+from monitor.metrics.tasks import TASKS
+from monitor.summaries.summary import Summary, merge
+
+
+@dataclass(frozen=True, kw_only=True)
+class Window:
+    model: str
+    task: Task
+    config: Config
+    knows: Needs
+    start: int
+    end: int
+    """It holds the events with `start <= time <= end`. Both are UNDATED without timestamps."""
+    summary: Summary
+    trend: Summary
+    layout: Layout
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return TASKS[self.task].catalogue
+
+    @property
+    def is_empty(self) -> bool:
+        return Series(self.model) not in self._series
+
+    def whole(self) -> View:
+        return self._view(self.summary, [Series(self.model)])
+
+    def by_segment(self) -> View | None:
+        fields = self.config.segments
+        series = sorted(s for s in self._series if s.model == self.model and s.field in fields)
+        return self._view(self.summary, series) if series else None
+
+    def over_time(self) -> tuple[list[int], int, View] | None:
+        """The starts of equal periods that have events, their length, and a series for each."""
+        name = TASKS[self.task].table
+        table = self.trend[name]
+        if Series(self.model) not in table.series or self.end <= UNDATED:
+            return None
+        first, first_end = self.layout.bucket(max(self.start, self.layout.edges[0]))
+        own = table["series"] == table.series.index(Series(self.model))
+        table = table.take(own & (first <= table["bucket"]) & (table["bucket"] <= self.end))
+        if not table:
+            return None
+        step = first_end - first
+        starts, period = np.unique(table["bucket"] // step * step, return_inverse=True)
+        series = [Series(self.model, "time", str(start)) for start in starts]
+        keys = {key: column for key, column in table.keys.items() if key != "bucket"}
+        periods = Table(keys | {"series": period}, table.sums, table.names | {"series": (*series,)})
+        return starts.tolist(), step, self._view(merge([Summary({name: periods})]), series)
+
+    @property
+    def _series(self) -> tuple[Series, ...]:
+        return self.summary[TASKS[self.task].table].series
+
+    def _view(self, summary: Summary, series: list[Series]) -> View:
+        return TASKS[self.task].view(summary, series, self.config, self.knows)

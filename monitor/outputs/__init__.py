@@ -1,0 +1,1 @@
+"""A snapshot as JSON, as Prometheus metrics, as a page and as a table."""

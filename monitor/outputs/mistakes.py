@@ -1,0 +1,45 @@
+"""The missed frauds or the false alarms of a period, for looking into an alert."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+
+from monitor.config.settings import Section, Time
+from monitor.data.progress import Progress
+from monitor.data.time import UNDATED, format_time
+from monitor.errors import ConfigError
+from monitor.ledger import MistakeKind
+from monitor.outputs.report import Json
+
+if TYPE_CHECKING:
+    from monitor.ledger import Ledger
+
+
+class _Question(Section):
+    kind: MistakeKind = "missed"
+    start: Time | None = None
+    end: Time | None = None
+    model: str | None = None
+    limit: int = 100
+
+
+def list_mistakes(
+    ledger: "Ledger | None", progress: Progress, query: Mapping[str, object]
+) -> list[Json]:
+    if ledger is None:
+        raise ConfigError("Single predictions are kept only when `labels` is configured.")
+    try:
+        asked = _Question.model_validate(query)
+    except ValidationError as error:
+        raise ConfigError("\n".join(f"{e['loc'][0]}: {e['msg']}" for e in error.errors())) from None
+    start = UNDATED if asked.start is None else asked.start
+    end = progress.clock if asked.end is None else asked.end
+    return [
+        asdict(found)
+        | {"time": format_time(found.time), "label_time": format_time(found.label_time)}
+        for found in ledger.mistakes(
+            asked.kind, start, end, asked.model, asked.limit, progress.mature_until
+        )
+    ]

@@ -1,0 +1,36 @@
+"""Snapshots as Prometheus metric families. An undefined value has no series."""
+
+from collections.abc import Callable, Iterable
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+
+from monitor.engine.snapshot import Snapshot
+from monitor.outputs.prometheus import figures, status
+from monitor.outputs.prometheus.families import Families
+
+__all__ = ["FamilyCollector", "exposition", "snapshot_families"]
+
+
+def snapshot_families(snapshot: Snapshot) -> Iterable[Metric]:
+    families = Families()
+    status.add_status(families, snapshot)
+    figures.add_figures(families, snapshot)
+    return families
+
+
+class FamilyCollector(Collector):
+    """Builds its families at each scrape."""
+
+    def __init__(self, build: Callable[[], Iterable[Metric]]) -> None:
+        self._build = build
+
+    def collect(self) -> Iterable[Metric]:
+        return self._build()
+
+
+def exposition(families: Iterable[Metric]) -> bytes:
+    registry = CollectorRegistry()
+    registry.register(FamilyCollector(lambda: families))
+    return generate_latest(registry)

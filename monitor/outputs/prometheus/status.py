@@ -1,0 +1,99 @@
+"""The series about alerts, settings in force, and what has been counted."""
+
+from typing import get_args
+
+from monitor.alerts.detector import Readiness
+from monitor.alerts.episodes import Episode
+from monitor.decode.reasons import REASONS
+from monitor.engine.snapshot import Snapshot
+from monitor.outputs.prometheus.families import Families, seconds
+
+
+def add_status(families: Families, snapshot: Snapshot) -> None:
+    _add_counts(families, snapshot)
+    _add_clocks(families, snapshot)
+    _add_settings(families, snapshot)
+    _add_alerts(families, snapshot)
+
+
+def _add_counts(families: Families, snapshot: Snapshot) -> None:
+    add, counts = families.add, snapshot.counts
+    add("events_accepted_total", "Predictions that were counted.", counts.accepted)
+    # Every reason starts at 0, so that increase() sees the first reject.
+    for reason, count in (dict.fromkeys(REASONS, 0) | counts.rejected).items():
+        add("events_rejected_total", "Messages or rows that were rejected.", count, reason=reason)
+    add("events_skipped_total", "Predictions that a backfill had already counted.", counts.skipped)
+    if ledger := snapshot.ledger:
+        add("labels_received_total", "Labels that were read.", ledger.labels)
+        add("labels_unmatched", "Labels that match no prediction.", ledger.unmatched_labels)
+        help = "Predictions that came again, and were counted once."
+        add("predictions_repeated_total", help, ledger.repeated_predictions)
+        help = "Predictions not counted, because the ledger had let go of their period."
+        add("predictions_expired_total", help, ledger.expired_predictions)
+
+
+def _add_clocks(families: Families, snapshot: Snapshot) -> None:
+    add, progress = families.add, snapshot.progress
+    add("clock_timestamp_seconds", "The latest prediction's time.", seconds(progress.clock))
+    help = "The time up to which all partitions have been read."
+    add("watermark_timestamp_seconds", help, seconds(progress.watermark))
+    if snapshot.ledger:
+        help = "The time up to which labels have been read and joined."
+        add("label_watermark_timestamp_seconds", help, seconds(progress.label_watermark))
+    help = "How long a label can take, as set or as measured."
+    add("maturity_seconds", help, seconds(progress.maturity))
+
+
+def _add_settings(families: Families, snapshot: Snapshot) -> None:
+    for model, task in snapshot.tasks.items():
+        families.add("model_info", "Each model, with its task.", 1, model=model, task=task)
+        help = "1 if the model's figures are withheld. The log and the report say why."
+        families.add("model_refused", help, model in snapshot.refused, model=model)
+        if task != "binary":
+            continue
+        settings = snapshot.config.for_model(model)
+        if settings.has_threshold:
+            families.add("threshold", "The threshold in force.", settings.threshold, model=model)
+        help = "The costs in force. Those that are assumed are defaults that nobody has set."
+        for outcome, price in settings.cost:
+            assumed = str(outcome in settings.cost.assumed).lower()
+            for part, value in price:
+                families.add(
+                    "price", help, value, model=model, outcome=outcome, part=part, assumed=assumed
+                )
+
+
+def _add_alerts(families: Families, snapshot: Snapshot) -> None:
+    alerts = snapshot.alerts
+    latest = {(episode.model, episode.alert): episode for episode in alerts.episodes}
+    for (model, alert), firing in alerts.firing.items():
+        families.add("alert", "1 while the alert fires.", firing, model=model, alert=alert)
+        if firing and (model, alert) in latest:
+            _add_episode(families, latest[model, alert])
+    help = "1 for the state that the alert's detector is in."
+    for (model, alert), own in alerts.detectors.items():
+        for state in get_args(Readiness):
+            families.add(
+                "detector_state", help, state == own, model=model, alert=alert, state=state
+            )
+    help = "The population stability index of the latest day's scores against their baseline."
+    for model, psi in alerts.psi.items():
+        families.add("score_psi", help, psi, model=model)
+
+
+def _add_episode(families: Families, episode: Episode) -> None:
+    labels = {"model": episode.model, "alert": episode.alert}
+    for name, help, value in (
+        ("opened_timestamp_seconds", "when it opened", seconds(episode.opened)),
+        ("change_start_timestamp_seconds", "when the change began", seconds(episode.change_start)),
+        ("baseline", "the normal value, or the limit", episode.baseline),
+        ("current", "the value since the change", episode.current),
+        ("extra_cost", "the cost above normal since the change", episode.extra_cost),
+        ("provisional", "1 until mature labels confirm it", episode.provisional),
+    ):
+        families.add(f"alert_{name}", f"Of a firing alert: {help}.", value, **labels)
+    if segment := episode.segment:
+        help = "Of a firing alert: the segment that is responsible."
+        families.add(
+            "alert_segment_info", help, 1, **labels, field=segment.field, value=segment.value
+        )

@@ -1,0 +1,158 @@
+"""A snapshot as the JSON report, which the page and the terminal table are made from too."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+from monitor.alerts.episodes import Episode
+from monitor.alerts.kinds import describe
+from monitor.config.settings import Cost
+from monitor.data.arrays import Floats
+from monitor.data.time import SECOND, format_time
+from monitor.delays import Projection
+from monitor.engine.snapshot import Snapshot
+from monitor.metrics.figures import Catalogue, Unit, Value, View
+from monitor.metrics.window import Window
+
+Json = dict[str, Any]
+
+CURVE_POINTS = 200
+SEGMENT_CURVE_POINTS = 40
+
+
+def report(snapshot: Snapshot, *, segment_curves: bool = False) -> Json:
+    counts, progress = snapshot.counts, snapshot.progress
+    result = {
+        "clock": format_time(progress.clock),
+        "maturity_seconds": progress.maturity and progress.maturity / SECOND,
+        "events": {
+            "accepted": counts.accepted,
+            "rejected": sum(counts.rejected.values()),
+            "rejected_by_reason": counts.rejected,
+            "skipped": counts.skipped,
+        },
+        "models": {model: _model(snapshot, model, segment_curves) for model in snapshot.tasks},
+        "alerts": [_episode(episode) for episode in snapshot.alerts.episodes],
+    }
+    if ledger := snapshot.ledger:
+        result["labels"] = {
+            "received": ledger.labels,
+            "unmatched": ledger.unmatched_labels,
+            "repeated_predictions": ledger.repeated_predictions,
+            "expired_predictions": ledger.expired_predictions,
+            "complete_until": format_time(progress.label_watermark),
+        }
+    return result
+
+
+def _model(snapshot: Snapshot, model: str, segment_curves: bool) -> Json:
+    task, alerts = snapshot.tasks[model], snapshot.alerts
+    result: Json = {"task": task}
+    if task == "binary":
+        settings = snapshot.config.for_model(model)
+        result |= {
+            "threshold": settings.threshold if settings.has_threshold else None,
+            "score_scale": settings.score_scale,
+            "review_budget": settings.review_budget,
+            "costs": _costs(settings.cost),
+            "score_psi": alerts.psi.get(model),
+        }
+    if model in snapshot.refused:
+        result["refused"] = snapshot.refused[model]
+    result["firing"] = [alert for (own, alert), on in alerts.firing.items() if on and own == model]
+    result["detectors"] = {a: state for (own, a), state in alerts.detectors.items() if own == model}
+    result["windows"] = {}
+    for basis, name, window in snapshot.windows(model):
+        key = "windows" if basis == "final" else basis
+        result.setdefault(key, {})[name] = _window(window, segment_curves)
+    if "current" in result:
+        result |= _outlook(snapshot, model)
+    return result
+
+
+def _costs(cost: Cost) -> Json:
+    return {name: price.model_dump() | {"assumed": name in cost.assumed} for name, price in cost}
+
+
+def _outlook(snapshot: Snapshot, model: str) -> Json:
+    outlook = snapshot.outlook.get(model)
+    if outlook is None:
+        return {"projected": {}, "label_coverage": {}, "label_delay": {}}
+    return {
+        "projected": {name: _projection(window) for name, window in outlook.projected.items()},
+        "label_coverage": {name: asdict(shares) for name, shares in outlook.coverage.items()},
+        "label_delay": {age: asdict(shares) for age, shares in outlook.curve.items()},
+    }
+
+
+def _projection(projection: Projection) -> Json:
+    figures = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(projection).items()}
+    return figures | {"start": format_time(projection.start), "end": format_time(projection.end)}
+
+
+def _window(window: Window, segment_curves: bool) -> Json:
+    result = {"start": format_time(window.start), "end": format_time(window.end)}
+    (whole,) = _figures(window.catalogue, window.whole(), CURVE_POINTS)
+    segments: Json = {field: {} for field in window.config.segments}
+    if view := window.by_segment():
+        points = SEGMENT_CURVE_POINTS if segment_curves else 0
+        each = _figures(window.catalogue, view, points)
+        for series, figures in zip(view.series, each, strict=True):
+            segments[series.field][series.value] = figures
+    return result | whole | {"trend": _trend(window), "segments": segments}
+
+
+def _figures(catalogue: Catalogue, view: View, points: int) -> list[Json]:
+    """For each of the view's series."""
+    results: list[Json] = [{} for _ in view.series]
+    for figure in catalogue.figures.values():
+        for labels, value in figure.values(view):
+            *parents, key = (part.format(**labels) for part in figure.path.split("."))
+            for place, plain in zip(results, _plain(value, figure.unit), strict=True):
+                for parent in parents:
+                    place = place.setdefault(parent, {})
+                place[key] = plain
+    for index, result in enumerate(results if points else ()):
+        for plot in catalogue.plots.values():
+            if plot.needs <= view.knows:
+                columns = plot.points(view, index, points)
+                result[plot.name] = columns and {k: _numbers(v) for k, v in columns.items()}
+    return results
+
+
+def _trend(window: Window) -> Json | None:
+    if not (over_time := window.over_time()):
+        return None
+    starts, step, view = over_time
+    return {"start": [format_time(start) for start in starts], "step_seconds": step / SECOND} | {
+        figure.name: _plain(value, figure.unit)
+        for figure in window.catalogue.figures.values()
+        if figure.per_segment
+        for _, value in figure.values(view)
+    }
+
+
+def _plain(value: Value, unit: Unit) -> list[Any]:
+    if isinstance(value, tuple):
+        pairs = zip(*map(_numbers, value), strict=True)
+        return [None if None in pair else list(pair) for pair in pairs]
+    numbers = _numbers(value)
+    if unit == "flag":
+        return [None if number is None else bool(number) for number in numbers]
+    if unit in ("count", "weight", "money"):
+        return [
+            int(n) if n is not None and n.is_integer() and abs(n) < 2**53 else n for n in numbers
+        ]
+    return numbers
+
+
+def _numbers(values: Floats) -> list[float | None]:
+    return [number if math.isfinite(number) else None for number in values.tolist()]
+
+
+def _episode(episode: Episode) -> Json:
+    times = {
+        key: format_time(getattr(episode, key)) for key in ("opened", "resolved", "change_start")
+    }
+    segment = episode.segment and {episode.segment.field: episode.segment.value}
+    return asdict(episode) | times | {"segment": segment, "description": describe(episode)}

@@ -1,0 +1,1 @@
+"""Runs an engine: feeds it, saves it, and serves its snapshots."""

@@ -1,0 +1,26 @@
+"""What the service needs of anything that brings events."""
+
+from monitor.engine.engine import Engine
+from monitor.outputs.prometheus.families import Families
+
+
+class Feed:
+    def step(self, engine: Engine) -> None:
+        """Gives the engine what has come, and moves its clocks. Waits half a second at most."""
+        raise NotImplementedError
+
+    def not_ready(self) -> str | None:
+        """Why the figures cannot be current, if so. Called from any thread."""
+        return None
+
+    def add_metrics(self, families: Families) -> None:
+        """Series about the feed itself. Called from any thread."""
+
+    def before_save(self) -> None:
+        """Finishes whatever must be durable before the offsets move on."""
+
+    def after_save(self) -> None:
+        """The offsets of the last step are stored."""
+
+    def close(self) -> None:
+        """Returns promptly."""

@@ -1,0 +1,112 @@
+"""The consuming loop: step the feed, publish a snapshot, save."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from monitor.outputs.prometheus.families import Families
+from monitor.service.feed import Feed
+from monitor.service.published import Published
+from monitor.state.directory import Stored
+
+log = logging.getLogger(__name__)
+
+PUBLISH_SECONDS = 0.8
+SAVE_SECONDS = 5.0
+STUCK_SECONDS = 120.0
+"""A loop that has not come round for this long is unhealthy."""
+SLOW_SCRAPE_SECONDS = 0.08
+"""Metrics that take longer to render are rendered here, so that no scrape waits for them."""
+
+
+class Chore:
+    """Work that is done at an interval, but takes a bounded share of the loop's time."""
+
+    def __init__(self, work: Callable[[], None], interval: float) -> None:
+        self._work, self._interval = work, interval
+        self._ended, self._cost = time.monotonic(), 0.0
+
+    def run(self) -> None:
+        started = time.thread_time()
+        self._work()
+        self._ended, self._cost = time.monotonic(), time.thread_time() - started
+
+    def run_if_due(self, rest_ratio: float, longest_rest: float) -> None:
+        rest = max(self._interval, min(rest_ratio * self._cost, longest_rest))
+        if time.monotonic() - self._ended >= rest:
+            self.run()
+
+
+class Service:
+    def __init__(self, stored: Stored, feed: Feed) -> None:
+        self.stored = stored
+        self.published: Published | None = None
+        self._feed = feed
+        self._stepped_at: float | None = None
+        self._ended = False
+        self._saved_at: float | None = None
+        self._render_seconds = 0.0
+
+    def run(self, stop: threading.Event) -> None:
+        """Until `stop` is set, and then saves. After an error nothing more is saved, since the
+        engine may be halfway through a batch."""
+        publish, save = Chore(self._publish, PUBLISH_SECONDS), Chore(self._save, SAVE_SECONDS)
+        try:
+            publish.run()
+            while not stop.is_set():
+                self._stepped_at = time.monotonic()
+                self._feed.step(self.stored.engine)
+                if self.stored.engine.is_current:
+                    publish.run_if_due(rest_ratio=2, longest_rest=3)
+                else:
+                    publish.run_if_due(rest_ratio=25, longest_rest=15)
+                save.run_if_due(rest_ratio=25, longest_rest=30)
+            save.run()
+        finally:
+            self._ended = True
+
+    def unhealthy(self) -> str | None:
+        """Why the process should be restarted, if so. A broker that is down is no such reason."""
+        if self._ended:
+            return "the consuming loop has ended"
+        if self._stepped_at and time.monotonic() - self._stepped_at > STUCK_SECONDS:
+            return (
+                f"the consuming loop has been stuck for {time.monotonic() - self._stepped_at:.0f} s"
+            )
+        return None
+
+    def not_ready(self) -> str | None:
+        if self.published is None:
+            return "the state is being loaded"
+        return self.unhealthy() or self._feed.not_ready() or self.published.not_ready
+
+    def own_metrics(self) -> Families:
+        """About the process, as it is now and not as of the snapshot."""
+        families = Families()
+        self._feed.add_metrics(families)
+        taken_at = self.published and self.published.taken_at
+        families.add("snapshot_timestamp_seconds", "When the figures were taken.", taken_at)
+        if self.stored.directory:
+            help = "When the state was last saved."
+            families.add("state_saved_timestamp_seconds", help, self._saved_at)
+            families.add("state_size_bytes", "The state's size on disk.", self.stored.size_bytes())
+        return families
+
+    def _publish(self) -> None:
+        last, new = self.published, Published(self.stored.engine.snapshot(), self._feed.not_ready())
+        if last:
+            self._render_seconds = last.metrics.cpu_seconds or self._render_seconds
+        for model, reason in new.snapshot.refused.items():
+            if not last or model not in last.snapshot.refused:
+                log.warning("%s", reason)
+        if not last or self._render_seconds > SLOW_SCRAPE_SECONDS:
+            new.metrics.get()
+        self.published = new
+
+    def _save(self) -> None:
+        if self.stored.directory:
+            self._feed.before_save()
+            self.stored.save()
+            self._saved_at = time.time()
+            self._feed.after_save()

@@ -1,0 +1,63 @@
+"""A service as a process: its HTTP server and its signals."""
+
+import logging
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from wsgiref.types import WSGIApplication
+
+from waitress import create_server
+
+from monitor.errors import ConfigError
+from monitor.service.feed import Feed
+from monitor.service.http import THREADS, Endpoints
+from monitor.service.loop import Service
+from monitor.state.directory import Stored
+
+log = logging.getLogger(__name__)
+
+
+def serve(stored: Stored, feed: Feed) -> None:
+    """Until SIGTERM or Ctrl-C."""
+    service = Service(stored, feed)
+    with closing(feed), listening(Endpoints(service), stored.engine.config.listen) as address:
+        log.info("Serving the page at http://%s/ and metrics at /metrics", address)
+        service.run(stop_on_signal())
+
+
+def stop_on_signal() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+@contextmanager
+def listening(application: WSGIApplication, address: str) -> Iterator[str]:
+    """One thread does all reading and writing without blocking, so slow clients hold up nobody."""
+    host, _, port = address.rpartition(":")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host.strip("[]"), int(port)), family=family)
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot listen on {address} ({error.strerror}). Choose another address with "
+            "--set listen=HOST:PORT"
+        ) from error
+    server = create_server(
+        application,
+        sockets=[listener],
+        threads=THREADS,
+        ident="monitor",
+        connection_limit=900,
+        channel_timeout=30,
+        cleanup_interval=5,
+        asyncore_use_poll=True,
+        max_request_body_size=1024,
+        outbuf_overflow=2**26,
+    )
+    threading.Thread(target=server.run, name="http", daemon=True).start()
+    with listener:
+        yield f"{host}:{listener.getsockname()[1]}"

@@ -1,0 +1,1 @@
+"""History, offsets and the ledger on disk, saved as one."""
