@@ -33,6 +33,8 @@ class Finding:
     resolution: str | None = None
     """One of `kinds.RESOLUTIONS`."""
     provisional: bool = False
+    part: int = 0
+    """For a detector with several tests that hold and let go apart. The highest one is shown."""
     change_start: int | None = None
     segment: Series | None = None
     baseline: float | None = None
@@ -64,6 +66,10 @@ class View:
     def late(self) -> bool:
         return self.progress.maturity is not None
 
+    @property
+    def undated(self) -> bool:
+        return self.record.latest <= UNDATED
+
     def days_per_false_alarm(self, alert: str, path: Path) -> float:
         return days_per_false_alarm(self.settings, alert, path, late=self.late)
 
@@ -74,6 +80,12 @@ class View:
         if accepted is not None and accepted >= changed:
             return accepted, "accepted"
         return changed, "restarted"
+
+    def starts_anew(self, alert: str, started: int) -> bool:
+        """Whether the stream has reached a `normal_since` that replaces the one last obeyed."""
+        since, resolution = self.normal_since(alert)
+        replaces = since != started if resolution == "accepted" else since > started
+        return replaces and since <= self.progress.watermark
 
 
 class Detector(Protocol[State]):

@@ -28,6 +28,7 @@ class Episode:
     resolution: str | None = None
     change_start: int | None = None
     segment: Series | None = None
+    """Where one segment is responsible. `baseline` and `current` are then that segment's."""
     baseline: float | None = None
     current: float | None = None
     extra_cost: float | None = None
@@ -39,8 +40,8 @@ class Entry:
     episode: Episode
     holders: dict[str, int] = field(default_factory=dict)
     """The paths that keep it open, and the delay of each one's data."""
-    rank: int = -1
-    """Of the path whose figures it shows."""
+    rank: tuple[int, int] = (-1, 0)
+    """Of the path, and the part of it, whose figures it shows."""
     early: bool = False
     """A provisional path held it, so mature data is yet to pass over the same change."""
     fired_at: int | None = None
@@ -57,7 +58,7 @@ class EpisodeLog:
 
     def apply(self, model: str, path: str, rank: int, finding: Finding) -> None:
         """An episode is open while any path holds it, and shows its highest path's figures."""
-        entry = self._open.get((model, finding.alert))
+        entry, path = self._open.get((model, finding.alert)), f"{path}/{finding.part}"
         earlier = self._ended_early(model, finding) if finding.delay else None
         if earlier and finding.time - finding.delay <= (earlier.episode.resolved or UNDATED):
             if finding.resolution is None:
@@ -131,8 +132,8 @@ class EpisodeLog:
 def _show(entry: Entry, rank: int, finding: Finding) -> None:
     if finding.resolution is None and not finding.provisional and entry.episode.provisional:
         entry.episode = replace(entry.episode, provisional=False)
-    if rank >= entry.rank and (finding.baseline, finding.current) != (None, None):
-        entry.rank = rank
+    if (rank, finding.part) >= entry.rank and (finding.baseline, finding.current) != (None, None):
+        entry.rank = rank, finding.part
         entry.episode = replace(
             entry.episode,
             change_start=_dated(finding.change_start),

@@ -82,7 +82,8 @@ def gather(batch: Batch, config: Config) -> Evidence:
         sums = _sums(events.weight, events.sign, events.amount)
         periods = _periods(events, outcome, sums, config)
         scores = _scores(events, sums, config)
-        parts.append(replace(periods, scores=scores, blocks=_blocks(events, outcome, sums)))
+        blocks = Table() if config.maturity else _blocks(events, outcome, sums)
+        parts.append(replace(periods, scores=scores, blocks=blocks))
     if numbers := batch.regression:
         error = np.abs(numbers.prediction - numbers.actual)
         outcome = np.where(np.isnan(error), Outcome.NO_ACTUAL, Outcome.ERROR)
@@ -132,14 +133,14 @@ def _scores(events: BinaryEvents, sums: dict[str, Array], config: Config) -> Tab
         value = events.score if raw.all() else np.log(events.score / (1 - events.score))
     if raw.any():
         value = np.where(raw[events.model.codes], events.score, value)
-    keys = {"time": events.time // DAY, "bin": _score_bin(value)}
+    keys = {"time": events.time // DAY, "bin": score_bin(value)}
     table = tally(events, keys, {n: sums[n] for n in ("weight", "weight2")}, segments=False)
     # The bits of NaN, which stands for no score, lie beyond those of infinity.
-    scored = np.abs(table["bin"]) <= _score_bin(np.array([np.inf]))[0]
+    scored = np.abs(table["bin"]) <= score_bin(np.array([np.inf]))[0]
     return table.with_keys(time=np.maximum(table["time"] * DAY, UNDATED)).take(scored)
 
 
-def _score_bin(value: Floats) -> Ints:
+def score_bin(value: Floats) -> Ints:
     """The leading bits of a float keep its order, and suit any magnitude."""
     size = np.abs(value).view(np.int64) >> (52 - _SCORE_BITS)
     return np.where(value < 0, -size, size)
@@ -160,4 +161,4 @@ def _blocks(events: BinaryEvents, outcome: Ints, sums: dict[str, Array]) -> Tabl
         {"events": groups.sum(events.sign)} | {n: groups.sum(sums[n]) for n in SEGMENT_SUMS},
         {"series": tuple(map(Series, events.model.names)), "partition": events.partition.names},
     )
-    return table.take((table["block"] != NO_OFFSET // BLOCK) & (table["outcome"] <= Outcome.TP))
+    return table.take(table["block"] != NO_OFFSET // BLOCK)

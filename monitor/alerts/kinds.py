@@ -114,11 +114,11 @@ def describe(episode: "Episode") -> str:
     text = kind.wording.format(
         baseline=kind.format(episode.baseline), current=kind.format(episode.current)
     )
+    if episode.segment:
+        text += f" for {episode.segment.field} = {episode.segment.value}"
     if episode.change_start is not None:
         text += f", starting about {format_time(episode.change_start // SECOND * SECOND)}"
     text += "."
-    if episode.segment:
-        text += f" The change is in {episode.segment.field} = {episode.segment.value}."
     if episode.extra_cost is not None and episode.extra_cost > 0:
         text += f" Extra cost: {_number(episode.extra_cost)}."
     if episode.provisional:

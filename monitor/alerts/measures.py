@@ -154,10 +154,27 @@ def _false_positives(view: View) -> Terms:
     return Terms(dict.fromkeys(_false_alarms(view), _ONE), _legitimate(view))
 
 
+def _price_of_misses(view: View) -> Terms:
+    """Less what catching them would have cost."""
+    miss, catch = view.settings.cost.false_negative, view.settings.cost.true_positive
+    fixed, per_amount = miss.fixed - catch.fixed, miss.per_amount - catch.per_amount
+    price = Price(fixed=max(fixed, 0), per_amount=max(per_amount, 0))
+    return Terms({Outcome.FN: price}, (Outcome.FN,))
+
+
+def _price_of_false_alarms(view: View) -> Terms:
+    outcomes = _false_alarms(view)
+    return Terms(dict.fromkeys(outcomes, view.settings.cost.false_positive), outcomes)
+
+
+MISS_PRICE = Measure(_price_of_misses, is_share=False)
+FALSE_ALARM_PRICE = Measure(_price_of_false_alarms, is_share=False)
 MISSES = Measure(_misses, inverted=True, needs_flagged_labels=True)
 COST = Measure(_cost, is_share=False)
 FALSE_POSITIVES = Measure(_false_positives, needs_flagged_labels=True)
 FLAGS = Measure(lambda _: Terms(dict.fromkeys(_FLAGGED, _ONE), _BINARY), needs_labels=False)
+SCORES = Measure(lambda _: Terms({}, ()), needs_labels=False)
+"""Read from the score histogram rather than from outcomes."""
 ERRORS = Measure(
     lambda _: Terms({Outcome.ERROR: _AMOUNT}, (Outcome.ERROR,)), "regression", is_share=False
 )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from monitor.alerts import drift, limits, scores
+from monitor.alerts import drift, limits, scores, sudden
 from monitor.alerts.detector import Detector
 from monitor.alerts.late.drift import COHORT_DRIFT
 from monitor.alerts.late.limits import PROJECTED_LIMITS
@@ -12,6 +12,7 @@ DETECTORS: dict[str, Detector[Any]] = {
     "cohorts": COHORT_DRIFT,
     "projected_limits": PROJECTED_LIMITS,
     "labels_stopped": LABELS_STOPPED,
+    "sudden": sudden.SUDDEN,
     "recall_drop": drift.RECALL,
     "cost_rise": drift.COST,
     "false_positive_rise": drift.FALSE_POSITIVES,

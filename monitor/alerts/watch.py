@@ -14,13 +14,14 @@ from monitor.alerts.measures import periods_of
 from monitor.alerts.record import Record
 from monitor.alerts.registry import DETECTORS
 from monitor.alerts.retirement import Turn, turns
+from monitor.alerts.track import LOOK_BACK
 from monitor.config.settings import Config
 from monitor.data import codec
 from monitor.data.progress import Progress
 from monitor.data.table import merge
 from monitor.data.time import DAY, HOUR, UNDATED, parse_duration
 
-KEPT = 22 * DAY
+KEPT = LOOK_BACK + DAY
 """Of judged evidence: what a baseline has yet to learn, or may have to learn again."""
 _MAX_INBOX = 256
 _NOTHING = Evidence()
@@ -109,7 +110,9 @@ class Watch:
         )
 
     def _psi(self) -> dict[str, float]:
-        return {}
+        active = (name for name, model in self._state.models.items() if not model.retired)
+        known = {name: self._memory[name]["score_shift"].psi for name in active}
+        return {name: psi for name, psi in known.items() if psi is not None}
 
     def _wake(self, name: str, model: ModelState) -> None:
         self._memory[name] = {

@@ -12,6 +12,7 @@ from monitor.data import codec
 from monitor.data.events import Batch, BinaryEvents, Text, Truth
 from monitor.data.progress import Position, Progress
 from monitor.data.time import DAY, UNDATED
+from monitor.delays import Delays
 
 START = 20_000 * DAY
 WALL = START + 5000 * DAY
@@ -66,20 +67,20 @@ def absorb(watch, rows, config):
 
 def report(rows, config=None, **clocks):
     config = config or Config()
-    watch = Watch(config, None)
+    watch = Watch(config, Delays(config))
     absorb(watch, rows, config)
     watch.advance(progress_after(rows, finished=True, caught_up=True, **clocks))
     return watch
 
 
 def restarted(watch, config):
-    return Watch(config, None, codec.decode(codec.encode(watch.state), WatchState))
+    return Watch(config, Delays(config), codec.decode(codec.encode(watch.state), WatchState))
 
 
 def live(rows, config=None, *, cuts=20, restart=False, watch=None, first=0, seed=0, **clocks):
     """Plays the rows from `first` on, in batches of random sizes."""
     config = config or Config()
-    watch = watch or Watch(config, None)
+    watch = watch or Watch(config, Delays(config))
     inner = np.random.default_rng(seed).integers(first + 1, len(rows), cuts)
     edges = np.unique([first, *inner, len(rows)])
     for start, stop in pairwise(edges):

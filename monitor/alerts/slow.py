@@ -1,0 +1,129 @@
+"""The calendar of the slow path: judge each hour as it closes, and learn once a week."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from monitor.alerts.detector import Finding, Readiness, View
+from monitor.alerts.measures import Measure
+from monitor.alerts.track import LOOK_BACK, Track
+from monitor.data.time import DAY, HOUR, UNDATED
+
+WEEK = 7 * DAY
+QUARANTINE = 2 * WEEK
+"""Once a baseline has this much, it learns only from weeks this old: a change would have shown."""
+
+
+@dataclass
+class Calendar:
+    judged_until: int = UNDATED
+    normal_since: int = UNDATED
+    terms: str = ""
+    """How the evidence was read for the baseline: the costs, and what silence means."""
+    maturity: int = 0
+    learned_until: int = UNDATED
+    next_lesson: int | None = None
+    """None until the first data."""
+    weeks: int = 0
+
+
+@dataclass
+class SlowState:
+    calendar: Calendar = field(default_factory=Calendar)
+    tracks: list[Track] = field(default_factory=lambda: [Track(), Track()])
+    """By `Finding.part`."""
+    ready: bool = False
+
+
+State = TypeVar("State", bound=SlowState)
+
+
+class SlowDetector(ABC, Generic[State]):
+    alert: str
+    measure: Measure
+    state_type: type[State]
+
+    @abstractmethod
+    def learn(self, state: State, view: View, start: int, end: int) -> bool:
+        """Adds a week to the baseline, and says whether it had any data."""
+
+    @abstractmethod
+    def judge(self, state: State, view: View, start: int, end: int) -> Iterator[Finding]:
+        """Within one week, so under one baseline."""
+
+    def readiness(self, state: State, view: View) -> dict[str, Readiness]:
+        if not self.measure.applies(view):
+            return {}
+        if state.ready:
+            return {self.alert: "watching"}
+        calendar = state.calendar
+        overdue = calendar.weeks > 0 or calendar.judged_until > calendar.learned_until + WEEK
+        return {self.alert: "too_little_data" if overdue or view.undated else "learning"}
+
+    def step(self, state: State, view: View) -> Iterator[Finding]:
+        if view.undated or not self.measure.applies(view):
+            return
+        calendar, delay = state.calendar, self.measure.delay(view)
+        closed = min(self.measure.closed_until(view), view.record.latest + HOUR) // HOUR * HOUR
+        since, resolution = view.normal_since(self.alert)
+        if view.starts_anew(self.alert, calendar.normal_since):
+            yield from self._run(state, view, min(closed, (since - delay) // HOUR * HOUR))
+            calendar.normal_since = since
+            yield from self._start_anew(state, view, resolution)
+        yield from self._run(state, view, closed)
+
+    def _run(self, state: State, view: View, until: int) -> Iterator[Finding]:
+        calendar = state.calendar
+        if until <= calendar.judged_until:
+            return
+        if self._outdated(state, view):
+            yield from self._start_anew(state, view, "restarted")
+        while True:
+            if calendar.next_lesson is None:
+                first = view.record.totals.first_from(calendar.learned_until)
+                if first is None or first >= until:
+                    break
+                calendar.learned_until = first // DAY * DAY
+                calendar.next_lesson = calendar.learned_until + WEEK
+            end = min(until, calendar.next_lesson)
+            if state.ready and end > calendar.judged_until:
+                yield from self.judge(state, view, calendar.judged_until, end)
+            calendar.judged_until = max(calendar.judged_until, end)
+            if end < calendar.next_lesson:
+                break
+            self._lesson(state, view, end)
+        calendar.judged_until = max(calendar.judged_until, until)
+
+    def _lesson(self, state: State, view: View, now: int) -> None:
+        """Nothing is learned from an episode, nor from the weeks that led up to it."""
+        calendar = state.calendar
+        calendar.next_lesson = now + WEEK
+        troubled = [now if track.alarm else track.calm_since for track in state.tracks]
+        if max(troubled) > calendar.learned_until:
+            calendar.learned_until = now
+        young = calendar.weeks * WEEK < QUARANTINE or not state.ready
+        while calendar.learned_until + WEEK <= now - (0 if young else QUARANTINE):
+            start, calendar.learned_until = calendar.learned_until, calendar.learned_until + WEEK
+            calendar.weeks += self.learn(state, view, start, start + WEEK)
+
+    def _outdated(self, state: State, view: View) -> bool:
+        """A baseline learned before labels were known to come this late has too few misses."""
+        calendar = state.calendar
+        later = self.measure.delay(view) > 2 * calendar.maturity + HOUR
+        calm = not any(track.alarm for track in state.tracks)
+        return calendar.terms != repr(self.measure.terms(view)) or (later and calm)
+
+    def _start_anew(self, state: State, view: View, resolution: str) -> Iterator[Finding]:
+        """Forgets the baseline. The new one begins with what the record still has."""
+        calendar = state.calendar
+        now = max(calendar.normal_since, calendar.judged_until + calendar.maturity)
+        for part, track in enumerate(state.tracks):
+            if track.alarm:
+                yield Finding(alert=self.alert, time=now, resolution=resolution, part=part)
+        vars(state).update(vars(self.state_type(calendar)))
+        start = max(calendar.normal_since, calendar.judged_until - LOOK_BACK - DAY + 1)
+        calendar.learned_until = -(-start // DAY) * DAY
+        calendar.next_lesson, calendar.weeks = None, 0
+        calendar.terms = repr(self.measure.terms(view))
+        calendar.maturity = self.measure.delay(view)

@@ -1,0 +1,239 @@
+"""The sudden path: a collapse of recall or a jump in cost, found with no history and no clock.
+
+river's Page-Hinkley test compares each sample of frauds with those before it. Its state is not
+saved: it is rebuilt by replaying the samples, of which only a bounded number are kept.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from monitor.alerts.blocks import BlockQueue, Column, Sampler
+from monitor.alerts.detector import Finding, Readiness, View
+from monitor.alerts.jumps import JUMPS, Jump, Setup
+from monitor.alerts.likelihood import cusum
+from monitor.alerts.measures import COST, MISSES
+from monitor.data.arrays import Floats, ratio
+from monitor.data.time import DAY, UNDATED
+
+if TYPE_CHECKING:
+    from river.drift import PageHinkley
+
+_FEWEST_FRAUDS = 192
+_REFERENCE, _REFIT_EVERY = 256, 512
+"""Samples."""
+
+
+@dataclass
+class Alarm:
+    start: int
+    line: float
+    """Values below this speak for a recovery,"""
+    needed: float
+    """and have to add up to this much."""
+    bad: Floats
+    """The sums from the start to where the evidence of a recovery begins."""
+    since: Floats
+    recovery: float = 0.0
+
+
+@dataclass
+class Memory:
+    samples: Floats = field(default_factory=lambda: np.zeros((0, len(Column))))
+    """The healthy ones."""
+    fitted: int = 0
+    """The tests were set up from this many of them."""
+    alarm: Alarm | None = None
+    normal_since: int = UNDATED
+
+    def __post_init__(self) -> None:
+        self._running: list[tuple[Setup, PageHinkley]] | None = None
+
+    def keep(self, samples: Floats, *, fit: bool) -> None:
+        self.samples, self.fitted, self._running = samples, len(samples) * fit, None
+
+
+@dataclass
+class SuddenState:
+    queue: BlockQueue = field(default_factory=BlockQueue)
+    sampler: Sampler = field(default_factory=Sampler)
+    memories: list[Memory] = field(default_factory=lambda: [Memory() for _ in JUMPS])
+    costs: str = ""
+    off_since: int | None = None
+    """When labels turned out to be late."""
+
+
+@dataclass(frozen=True)
+class _Search:
+    """One jump's tests over one step's samples."""
+
+    part: int
+    jump: Jump
+    memory: Memory
+    view: View
+    frauds: int
+
+    def run(self, samples: Floats) -> Iterator[Finding]:
+        memory = self.memory
+        while len(samples):
+            if memory.alarm:
+                used, recovered = self._await_recovery(memory.alarm, samples)
+                yield self._finding(memory.alarm, samples[used - 1], recovered)
+                memory.alarm = None if recovered else memory.alarm
+            else:
+                used = self._await_jump(samples)
+                if memory.alarm:
+                    yield self._finding(memory.alarm, samples[used - 1], recovered=False)
+            samples = samples[used:]
+
+    def start_anew(self, time: int, resolution: str) -> Iterator[Finding]:
+        if self.memory.alarm:
+            yield Finding(alert=self.jump.alert, time=time, resolution=resolution, part=self.part)
+        self.memory.alarm = None
+        self.memory.keep(self.memory.samples[:0], fit=False)
+
+    def _await_jump(self, samples: Floats) -> int:
+        memory = self.memory
+        due = memory.fitted + (memory.fitted // 2 if memory.fitted < _REFERENCE else _REFIT_EVERY)
+        due = max(due, _FEWEST_FRAUDS // self.frauds)
+        samples = samples[: due - len(memory.samples)]
+        found = self._feed(samples) if memory.fitted else None
+        used = found[0] + 1 if found else len(samples)
+        memory.samples = np.concatenate([memory.samples, samples[:used]])
+        if found:
+            self._locate(found[1])
+        elif len(memory.samples) == due:
+            memory.keep(memory.samples[-_REFERENCE:], fit=True)
+        return used
+
+    def _feed(self, samples: Floats) -> tuple[int, Setup] | None:
+        """The first sample at which a test fires."""
+        values = self._values(samples).tolist()
+        found = None
+        for test, detector in self._tests():
+            applies = np.searchsorted(samples[:, Column.TIME], test.until, "right")
+            for index, value in enumerate(values[: min(applies, found[0] if found else applies)]):
+                detector.update(value)
+                if detector.drift_detected:
+                    found = index, test
+                    break
+        return found
+
+    def _tests(self) -> list[tuple[Setup, "PageHinkley"]]:
+        memory = self.memory
+        if memory._running is None:
+            from river.drift import PageHinkley  # Takes a second.
+
+            ways = sum(jump.alert == self.jump.alert for jump in JUMPS)
+            budget = ways * self.view.days_per_false_alarm(self.jump.alert, "sudden")
+            past = self._values(memory.samples).tolist()
+            memory._running = []
+            for test in self.jump.tests(memory.samples[: memory.fitted], self.frauds, budget):
+                detector = PageHinkley(len(past) + 1, test.delta, test.threshold, 1.0, "up")
+                for value in past:
+                    detector.update(value)
+                memory._running.append((test, detector))
+        return memory._running
+
+    def _values(self, samples: Floats) -> Floats:
+        return self.jump.values(samples, self.memory.samples[: self.memory.fitted])
+
+    def _locate(self, test: Setup) -> None:
+        """Splits the samples where the means before and after differ most surely."""
+        memory, samples = self.memory, self.memory.samples
+        values = self._values(samples)
+        before = np.arange(1, len(values))
+        shortfall = np.cumsum(values.mean() - values)[:-1]
+        earliest = _FEWEST_FRAUDS // self.frauds // 2
+        sureness = shortfall / np.sqrt(before * before[::-1])
+        split = earliest + int(np.argmax(sureness[earliest - 1 :]))
+        healthy, bad = samples[:split], samples[split:].sum(axis=0)
+        if not self.jump.matters(healthy.sum(axis=0), bad):
+            memory.keep(samples[:0], fit=False)
+            return
+        mildest = min(test.delta for test, _ in self._tests())
+        memory.keep(healthy[-_REFERENCE:], fit=True)
+        line = float(self._values(memory.samples).mean()) + mildest / 2
+        memory.alarm = Alarm(int(healthy[-1, Column.TIME]), line, test.threshold / 2, bad, bad)
+
+    def _await_recovery(self, alarm: Alarm, samples: Floats) -> tuple[int, bool]:
+        samples = samples[:_REFIT_EVERY]
+        has_data = samples[:, self.jump.exposure] > 0
+        steps = np.nan_to_num(alarm.line - self._values(samples)) * has_data
+        recovery = cusum(alarm.recovery, steps)
+        crossed = np.flatnonzero(recovery > alarm.needed)
+        used = int(crossed[0]) + 1 if len(crossed) else len(samples)
+        sums = alarm.since + np.cumsum(samples[:used], axis=0)
+        if len(bad := np.flatnonzero(recovery[:used] == 0)):
+            alarm.bad = sums[bad[-1]].copy()
+        alarm.since, alarm.recovery = sums[-1].copy(), float(recovery[used - 1])
+        return used, bool(len(crossed))
+
+    def _finding(self, alarm: Alarm, latest: Floats, recovered: bool) -> Finding:
+        jump, bad = self.jump, alarm.bad
+        usual, now = jump.level(self.memory.samples.sum(axis=0)), jump.level(bad)
+        extra = (now - usual) * bad[jump.exposure]
+        if jump.is_share:
+            extra *= ratio(bad[Column.MISS_COST], bad[Column.MISSES])
+        measure = MISSES if jump.is_share else COST
+        return Finding(
+            alert=jump.alert,
+            time=int(latest[Column.TIME]),
+            resolution="recovered" if recovered else None,
+            part=self.part,
+            change_start=alarm.start,
+            baseline=measure.shown(usual, 1),
+            current=measure.shown(now, 1),
+            extra_cost=float(extra) if extra > 0 else None,
+        )
+
+
+class Sudden:
+    state_type = SuddenState
+
+    def readiness(self, state: SuddenState, view: View) -> dict[str, Readiness]:
+        """With timestamps it is the slow path that says whether an alert is fully watching."""
+        pairs = zip(JUMPS, state.memories, strict=True)
+        return {jump.alert: "watching" for jump, memory in pairs if memory.fitted and view.undated}
+
+    def step(self, state: SuddenState, view: View) -> Iterator[Finding]:
+        if view.late or not MISSES.applies(view):
+            yield from self._hand_over(state, view)
+            return
+        state.off_since = None
+        samples = state.sampler.cut(*state.queue.release(view))
+        repriced = False
+        if len(samples):
+            costs, state.costs = state.costs, repr(view.settings.cost)
+            repriced = costs != state.costs
+        for search in _searches(state, view):
+            alert, memory, before = search.jump.alert, search.memory, 0
+            if repriced and not search.jump.is_share:
+                yield from search.start_anew(int(samples[0, Column.TIME]), "restarted")
+            if view.starts_anew(alert, memory.normal_since):
+                memory.normal_since, resolution = view.normal_since(alert)
+                before = int(np.searchsorted(samples[:, Column.TIME], memory.normal_since))
+                yield from search.run(samples[:before])
+                yield from search.start_anew(memory.normal_since, resolution)
+            yield from search.run(samples[before:])
+
+    def _hand_over(self, state: SuddenState, view: View) -> Iterator[Finding]:
+        """An open alarm is held until mature data has had its say on the same time."""
+        progress = view.progress
+        if state.off_since is None:
+            state.queue, state.sampler = BlockQueue(), Sampler()
+            state.off_since = progress.watermark
+        for search in _searches(state, view):
+            waiting = search.memory.alarm and progress.mature_until <= state.off_since + DAY
+            if len(search.memory.samples) and not waiting:
+                yield from search.start_anew(progress.watermark, "unconfirmed")
+
+
+def _searches(state: SuddenState, view: View) -> Iterator[_Search]:
+    for part, (jump, memory) in enumerate(zip(JUMPS, state.memories, strict=True)):
+        yield _Search(part, jump, memory, view, state.sampler.size)
+
+
+SUDDEN = Sudden()
