@@ -1,0 +1,56 @@
+"""What the page and the terminal report call each figure, and how they rank segments."""
+
+from typing import NamedTuple
+
+from monitor.config.settings import Task
+
+_TITLES = {
+    "tp": "Caught (TP)",
+    "fn": "Missed (FN)",
+    "fp": "False alarms (FP)",
+    "tn": "Passed (TN)",
+    "f1": "F1",
+    "macro_f1": "Macro F1",
+    "weighted_f1": "Weighted F1",
+    "mcc": "MCC",
+    "roc_auc": "ROC AUC",
+    "brier": "Brier score",
+    "mae": "MAE",
+    "mse": "MSE",
+    "rmse": "RMSE",
+    "r2": "R²",
+    "amount_recall": "Recall by amount",
+}
+
+READINESS = {
+    "learning": "Still learning what is normal",
+    "too_little_data": "Too little data to judge",
+}
+"""Why a detector cannot alert yet, so that its silence is not taken for good news."""
+
+
+class SegmentColumns(NamedTuple):
+    figures: tuple[str, ...]
+    worst_by: str
+    sign: int
+    """1 if a higher `worst_by` is worse, -1 if a lower one is."""
+
+
+SEGMENT_COLUMNS: dict[Task, SegmentColumns] = {
+    "binary": SegmentColumns(
+        ("events", "fn", "recall", "recall_interval", "precision", "cost", "cost_per_event"),
+        "cost_per_event",
+        1,
+    ),
+    "regression": SegmentColumns(("events", "mae", "rmse", "r2", "bias"), "mae", 1),
+    "multiclass": SegmentColumns(("events", "accuracy", "macro_f1"), "accuracy", -1),
+}
+
+
+def title(name: str) -> str:
+    """Of a figure, an alert or a cost.
+
+    >>> title("cost_per_event"), title("roc_auc")
+    ('Cost per event', 'ROC AUC')
+    """
+    return _TITLES.get(name) or name.replace("_", " ").capitalize()

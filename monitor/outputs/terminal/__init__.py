@@ -1,0 +1,26 @@
+"""The report as tables for people."""
+
+from collections.abc import Iterator
+
+from rich.console import Console
+
+from monitor.outputs.report import Json
+from monitor.outputs.terminal.layout import Block, Heading, draw
+from monitor.outputs.terminal.models import model_blocks
+from monitor.outputs.terminal.overview import alert_blocks, input_blocks
+
+_NARROWEST = 60
+
+
+def print_report(report: Json) -> None:
+    console = Console(highlight=False)
+    console.width = max(console.width, _NARROWEST)
+    draw(console, _blocks(report))
+
+
+def _blocks(report: Json) -> Iterator[Block]:
+    yield from input_blocks(report)
+    yield from alert_blocks(report)
+    for name, model in report["models"].items():
+        yield Heading(f"Model {name} ({model['task']})")
+        yield from model_blocks(model, report["maturity_seconds"])

@@ -1,0 +1,79 @@
+"""One window in detail: further thresholds, classes and segments."""
+
+from collections.abc import Iterator
+
+from monitor.config.settings import Task
+from monitor.metrics.figures import Catalogue
+from monitor.metrics.tasks import TASKS
+from monitor.outputs.glossary import SEGMENT_COLUMNS, title
+from monitor.outputs.report import Json
+from monitor.outputs.terminal.formats import number
+from monitor.outputs.terminal.layout import Grid
+from monitor.outputs.terminal.windows import cell
+
+_MOST_SEGMENTS = 10
+_MOST_CLASSES = 12
+"""With more, the confusion matrix is left to the page and the JSON."""
+_SCORES = ("precision", "recall", "f1")
+
+
+def breakdowns(task: Task, window: Json) -> Iterator[Grid]:
+    if window.get("thresholds"):
+        yield _thresholds(window["thresholds"])
+    if window.get("classes"):
+        yield _classes(window)
+    if window.get("confusion") and len(window["classes"]) <= _MOST_CLASSES:
+        yield _confusion(window)
+    for field, segments in window["segments"].items():
+        if segments:
+            yield _segments(task, field, segments)
+
+
+def _thresholds(thresholds: Json) -> Grid:
+    rows = [
+        [name, number(at["precision"]), number(at["recall"])] for name, at in thresholds.items()
+    ]
+    return Grid("Further thresholds (window all)", ["Threshold", "Precision", "Recall"], rows)
+
+
+def _classes(window: Json) -> Grid:
+    rows = [
+        [name, *(number(own[key]) for key in _SCORES), number(own["support"], "weight")]
+        for name, own in window["classes"].items()
+    ]
+    averages = [
+        [f"{title(kind)} average", *(number(window[f"{kind}_{key}"]) for key in _SCORES), ""]
+        for kind in ("macro", "weighted")
+    ]
+    header = ["Class", *map(title, _SCORES), "Support"]
+    return Grid("By class (window all)", header, [*rows, [], *averages])
+
+
+def _confusion(window: Json) -> Grid:
+    names, weights = list(window["classes"]), window["confusion"]
+    rows = [
+        [actual, *(number(weights.get(actual, {}).get(name, 0), "weight") for name in names)]
+        for actual in names
+    ]
+    return Grid("Actual class down, predicted across (window all)", ["Actual", *names], rows)
+
+
+def _segments(task: Task, field: str, segments: Json) -> Grid:
+    keys, worst, sign = SEGMENT_COLUMNS[task]
+
+    def badness(name: str) -> tuple[bool, float]:
+        value = segments[name][worst]
+        return value is not None, sign * (value or 0)
+
+    names = sorted(segments, key=badness, reverse=True)[:_MOST_SEGMENTS]
+    catalogue = TASKS[task].catalogue
+    rows = [[name, *(_or_bounds(catalogue, key, segments[name]) for key in keys)] for name in names]
+    shown = f"{len(names)} of {len(segments)}, " if len(names) < len(segments) else ""
+    caption = f"By {field}, worst first by {title(worst).lower()} ({shown}window all)"
+    header = ["95% interval" if key.endswith("_interval") else title(key) for key in keys]
+    return Grid(caption, [field, *header], rows)
+
+
+def _or_bounds(catalogue: Catalogue, key: str, figures: Json) -> str:
+    bounds = f"{key}_bounds"
+    return cell(catalogue, bounds if figures[key] is None and bounds in figures else key, figures)

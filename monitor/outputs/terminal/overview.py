@@ -1,0 +1,53 @@
+"""What was read, and the alerts."""
+
+from collections.abc import Iterator
+
+from monitor.alerts.kinds import RESOLUTIONS
+from monitor.decode.reasons import REASONS
+from monitor.outputs.glossary import READINESS, title
+from monitor.outputs.report import Json
+from monitor.outputs.terminal.formats import moment
+from monitor.outputs.terminal.layout import Block, Heading, Paragraph
+
+
+def input_blocks(report: Json) -> Iterator[Block]:
+    events = report["events"]
+    until = f", up to {moment(report['clock'])} (all times in UTC)" if report["clock"] else ""
+    yield Paragraph(f"Events: {events['accepted']:,} accepted{until}.")
+    if events["skipped"]:
+        yield Paragraph(f"Skipped, because a backfill had counted them: {events['skipped']:,}.")
+    if events["rejected"]:
+        yield Paragraph(f"Rejected, and in no figure: {events['rejected']:,}.", "yellow")
+    for reason, count in sorted(events["rejected_by_reason"].items(), key=lambda item: -item[1]):
+        yield Paragraph(f"{count:,} {reason}: {REASONS.get(reason, '')}", indent=2)
+    if labels := report.get("labels"):
+        yield Paragraph(
+            f"Labels: {labels['received']:,} received, {labels['unmatched']:,} of them unmatched."
+        )
+        for key in ("repeated_predictions", "expired_predictions"):
+            if labels[key]:
+                yield Paragraph(f"{title(key)}: {labels[key]:,}.")
+
+
+def alert_blocks(report: Json) -> Iterator[Block]:
+    firing = [episode for episode in report["alerts"] if not episode["resolution"]]
+    resolved = [episode for episode in report["alerts"] if episode["resolution"]]
+    yield Heading(f"Alerts: {len(firing) or 'none'} firing, {len(resolved) or 'none'} resolved")
+    for episode in firing + resolved:
+        yield from _episode(episode)
+    for name, model in report["models"].items():
+        for state, meaning in READINESS.items():
+            if waiting := [title(a).lower() for a, s in model["detectors"].items() if s == state]:
+                yield Paragraph(f"{meaning}, for {name}: {', '.join(waiting)}.", "dim")
+
+
+def _episode(episode: Json) -> Iterator[Block]:
+    headline = f"{title(episode['alert'])}, model {episode['model']}"
+    opened = episode["opened"] and moment(episode["opened"])
+    if resolution := episode["resolution"]:
+        span = f", {opened} to {moment(episode['resolved'])}" if opened else ""
+        yield Paragraph(f"Resolved: {headline}{span}", "bold")
+        yield Paragraph(f"{episode['description']} {RESOLUTIONS[resolution]}", indent=2)
+    else:
+        yield Paragraph(f"FIRING: {headline}" + (f", since {opened}" if opened else ""), "bold red")
+        yield Paragraph(episode["description"], indent=2)

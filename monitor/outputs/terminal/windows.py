@@ -1,0 +1,68 @@
+"""The table of figures, with a column for each window."""
+
+from collections.abc import Iterator
+
+from monitor.metrics.figures import Catalogue
+from monitor.metrics.tasks import TASKS
+from monitor.outputs.glossary import title
+from monitor.outputs.report import Json
+from monitor.outputs.terminal.formats import UNDEFINED, moment, number, score
+from monitor.outputs.terminal.layout import Grid
+
+_GROUPS = (
+    ("events", "unlabelled", "fraud_rate", "flag_rate", "mean_score"),
+    ("tp", "fn", "fp", "tn"),
+    ("recall", "precision", "amount_recall", "f1", "false_positive_rate"),
+    ("accuracy", "baseline_accuracy", "macro_f1", "mcc"),
+    ("roc_auc", "average_precision", "brier", "log_loss"),
+    ("cost", "cost_per_event", "savings", "best_threshold", "best_cost", "best_flag_rate"),
+    ("mae", "mse", "rmse", "r2", "bias"),
+)
+_ONLY_IF_ANY = ("unlabelled", "amount_recall")
+_RANGES = {"interval": "  95% interval", "bounds": "  bounds"}
+
+
+def by_window(caption: str, model: Json, windows: Json) -> Grid:
+    catalogue = TASKS[model["task"]].catalogue
+    columns = list(windows.values())
+    groups = [_ends(columns)]
+    groups += [[row for key in keys for row in _rows(catalogue, key, columns)] for keys in _GROUPS]
+    rows = [row for group in groups if group for row in ([], *group)][1:]
+    return Grid(caption, ["Window", *windows], rows)
+
+
+def cell(catalogue: Catalogue, key: str, window: Json) -> str:
+    value = window.get(key)
+    if key == "best_threshold":
+        return "flag none" if value is None and window["best_cost"] is not None else score(value)
+    unit = catalogue.figures[key].unit if key in catalogue.figures else "weight"
+    incomplete = unit == "money" and window.get("cost_incomplete")
+    return number(value, unit) + ("*" if incomplete else "")
+
+
+def _ends(windows: list[Json]) -> list[list[str]]:
+    if not any(window["end"] for window in windows):
+        return []
+    starts, ends = ([moment(w[key]).partition(" ") for w in windows] for key in ("start", "end"))
+    return [
+        ["From", *(date for date, _, _ in starts)],
+        ["To", *(date for date, _, _ in ends)],
+        ["  at", *(time or UNDEFINED for _, _, time in ends)],
+    ]
+
+
+def _rows(catalogue: Catalogue, key: str, windows: list[Json]) -> Iterator[list[str]]:
+    if key not in windows[0] or (key in _ONLY_IF_ANY and not any(w[key] for w in windows)):
+        return
+    yield [title(key), *(cell(catalogue, key, window) for window in windows)]
+    for suffix, name in _RANGES.items():
+        pair = f"{key}_{suffix}"
+        if any(_says_more(window.get(pair)) for window in windows):
+            # A projection under blocked traffic has no value, and its interval bounds it.
+            bounds = all(window[key] is None for window in windows)
+            name = _RANGES["bounds"] if bounds else name
+            yield [name, *(cell(catalogue, pair, window) for window in windows)]
+
+
+def _says_more(pair: list[float] | None) -> bool:
+    return pair is not None and pair[1] - pair[0] > 0.002 * abs(pair[1])
