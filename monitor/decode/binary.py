@@ -18,9 +18,11 @@ _YES_OR_NO = dict.fromkeys(("1", "true", "yes", "t"), YES) | dict.fromkeys(
 
 
 def per_model(config: Config, model: Text, setting: Callable[[ModelSettings], Any]) -> Array:
-    """A setting for each row, or one value if the models agree on it."""
+    """A setting for each row."""
     settings = np.array([setting(config.for_model(name)) for name in model.names])
-    return settings[:1] if (settings == settings[0]).all() else settings[model.codes]
+    if (settings == settings[0]).all():
+        return np.full(len(model.codes), settings[0])
+    return settings[model.codes]
 
 
 def _class_names(config: Config) -> dict[str, int]:

@@ -15,6 +15,12 @@ Kind = Task | Literal["label"]
 _COMMON = ("timestamp", "model", "weight")
 _LABEL_ROLES = ("id", "label", "timestamp")
 _FIELDS_SHOWN = 40
+# Only ever suggested: a field is never read on a guess.
+_USUAL_NAMES = {
+    "score": r"score|prob|risk|(\b|_)p_",
+    "label": r"label|is_?fraud|^fraud$|^class$|target|tru(e|th)|^actual$",
+    "id": r"(\b|_)id$",
+}
 
 
 class Field(NamedTuple):
@@ -64,7 +70,7 @@ def _required_of_labels(config: Config) -> list[Field]:
     if not (feed and feed.all_fraud) or feed.fields.label:
         advice = "If every row of the feed is a fraud, use --set labels.all_fraud=true."
         fields.append(Field(label_field(config, "label"), "labels.fields.label", advice))
-    if (feed and feed.fields.timestamp) or "timestamp" in config.fields.model_fields_set:
+    if feed and feed.fields.timestamp:
         fields.append(Field(label_field(config, "timestamp"), "labels.fields.timestamp"))
     return fields
 
@@ -73,6 +79,7 @@ def role_field(config: Config, role: str) -> Field:
     advice = {
         "label": "An event with no label yet has null there. If labels come apart from "
         "predictions, add a `labels` section.",
+        "actual": "If the prediction is a classifier's score, name it in fields.score instead.",
         "score": "A model with no score needs fields.decision, or fields.prediction.",
     }
     return Field(getattr(config.fields, role), f"fields.{role}", advice.get(role, ""))
@@ -81,9 +88,11 @@ def role_field(config: Config, role: str) -> Field:
 def missing_hint(field: Field, found: Sequence[str], config: Config) -> str:
     shown = ", ".join(_shown(name) for name in found[:_FIELDS_SHOWN]) or "none"
     more = f" and {len(found) - _FIELDS_SHOWN} more" if len(found) > _FIELDS_SHOWN else ""
-    taken = wanted(config, labels=True)
-    guess = _nearest(field.name, [name for name in found[:1000] if name not in taken])
-    fix = shlex.quote(f"{field.setting}={guess or 'NAME'}")
+    taken = set(wanted(config, labels=True)) - {config.fields.prediction, config.fields.actual}
+    guess = _nearest(field.name, [name for name in found[:1000] if name not in taken]) or "NAME"
+    if field.setting == "segments":
+        guess = ",".join(guess if name == field.name else name for name in config.segments)
+    fix = shlex.quote(f"{field.setting}={guess}")
     return (
         f"There is no field `{field.name}`. Fields found: {shown}{more}. "
         f"Name the right one with --set {fix}. {field.advice}"
@@ -96,7 +105,8 @@ def _shown(name: str) -> str:
 
 def _nearest(name: str, found: Sequence[str]) -> str | None:
     by_key = {name_key(other): other for other in found if _shown(other) == other}
-    close = [key for key in by_key if name_key(name) in key]
+    usual = _USUAL_NAMES.get(name, re.escape(name_key(name)))
+    close = [key for key in by_key if re.search(usual, key)]
     close = close or difflib.get_close_matches(name_key(name), by_key, 1, 0.7)
     return by_key[close[0]] if close else None
 

@@ -17,15 +17,27 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import astuple
 
 from monitor.data.arrays import Array, Bools, Ints
 from monitor.data.limits import MAX_MESSAGE_BYTES, MAX_NESTING
-from monitor.decode.buffers import contents, from_bytes, from_numpy, only, pieces, slices, to_mask
+from monitor.decode.buffers import (
+    contents,
+    from_bytes,
+    from_numpy,
+    only,
+    places,
+    places_of,
+    sizes,
+    slices,
+    to_mask,
+)
 from monitor.decode.columns import Columns, Fault
 from monitor.decode.values import UNREADABLE
+from monitor.errors import ConfigError
 
 # Few enough messages at a time for their Python objects to stay in the processor's cache.
-_CHUNK = 512
+_CHUNK = 256
 _ABSENT = msgspec.Raw(b"")
 _ENCODER = msgspec.json.Encoder()
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -47,17 +59,19 @@ class JsonFormat:
         self._keys = list(dict.fromkeys([*self._names, *below]))
         slots = {f"f{index}": key for index, key in enumerate(self._keys)}
         fields = [(slot, msgspec.Raw, _ABSENT) for slot in slots]
-        record = msgspec.defstruct("Record", fields, rename=slots, gc=False)
+        try:
+            record = msgspec.defstruct("Record", fields, rename=slots, gc=False)
+        except ValueError as error:
+            raise ConfigError("A JSON field's name cannot hold a quote or a backslash.") from error
         self._decode = msgspec.json.Decoder(record).decode
-        self._blank = record()
 
     def read(self, messages: pa.Array) -> Columns:
         """`messages` is large binary. A null one has no fields."""
         faults: dict[str, Bools] = defaultdict(lambda: np.zeros(len(messages), bool))
-        faults["too_large"] = np.diff(contents(messages)[1]) > MAX_MESSAGE_BYTES
+        faults["too_large"] = sizes(messages) > MAX_MESSAGE_BYTES
         small = only(messages, ~faults["too_large"])
         faults["too_deep"] = _too_deep(small)
-        found = self._find(_on_one_line(only(small, ~faults["too_deep"])), faults)
+        found = self._find(only(small, ~faults["too_deep"]), faults)
         return Columns(
             rows=len(messages),
             values={name: values for name, (values, _) in found.items()},
@@ -71,44 +85,60 @@ class JsonFormat:
         )
 
     def _find(self, messages: pa.Array, faults: dict[str, Bools]) -> Found:
-        if messages.null_count:
-            messages = pc.fill_null(messages, from_bytes([b"{}"])[0])
-        chunks = range(0, len(messages), _CHUNK)
-        text = b"".join([self._values_of(messages, start, faults) for start in chunks])
-        data = np.frombuffer(text, np.uint8)
-        edges = np.concatenate([[-1], np.flatnonzero(data == ord("\n"))])
+        chunks = [
+            self._lines(messages.slice(row, _CHUNK).to_pylist(), row, faults)
+            for row in range(0, len(messages), _CHUNK)
+        ]
         found: Found = {}
-        step, escaped = len(self._keys), b"\\" in text
-        for index, key in enumerate(self._keys):
-            start, end = edges[index:-1:step] + 1, edges[index + 1 :: step]
-            present = end > start
-            if not present.any():
+        for key, lines in zip(self._keys, zip(*chunks, strict=True), strict=False):
+            text = b"".join([b"\n", *lines])
+            if len(text) == len(messages) + 1:
                 continue
-            if key in self._names:
-                values = _scalars(data, start, end)
-                _add(found, key, _unescaped(values) if escaped else values, present)
-            if key in self._nested:
-                objects = slices(data, start, end, data[start] == ord("{"))
-                for rest, column in self._nested[key]._find(objects, faults).items():
-                    _add(found, f"{key}.{rest}", *column)
+            edges = places_of(np.frombuffer(text, np.uint8), "\n")
+            if len(edges) > len(messages) + 1:
+                return self._find(_on_one_line(messages), faults)
+            for name, values, present in self._columns(key, text, edges, faults):
+                _add(found, name, values, present)
         return found
 
-    def _values_of(self, messages: pa.Array, start: int, faults: dict[str, Bools]) -> bytes:
-        """A line for each key of each message in a chunk: the value's text, or nothing."""
-        chunk = messages.slice(start, _CHUNK).to_pylist()
-        records: list[Any] = []
-        unread = iter(chunk)
-        while len(records) < len(chunk):
+    def _columns(
+        self, key: str, text: bytes, edges: Ints, faults: dict[str, Bools]
+    ) -> Iterator[tuple[str, pa.Array, Bools]]:
+        """The wanted fields at and below a key, from its lines."""
+        data, start, end = np.frombuffer(text, np.uint8), edges[:-1] + 1, edges[1:]
+        if key in self._names:
+            values = _scalars(data, start, end)
+            yield key, _unescaped(values) if b"\\" in text else values, end > start
+        if nested := self._nested.get(key):
+            first = data.take(start)
+            objects = slices(data, start, end, first == ord("{"))
+            found = nested._find(pc.fill_null(objects, from_bytes([b"{}"])[0]), faults)
+            null = first == ord("n")  # A null record has every field, as null.
+            for name in nested._names:
+                values, present = found.get(name, (pa.nulls(len(null), pa.large_binary()), False))
+                if (present := present | null).any():
+                    yield f"{key}.{name}", values, present
+
+    def _lines(self, chunk: list[Any], first_row: int, faults: dict[str, Bools]) -> list[bytes]:
+        """For each key, a line for each message: the text of its value, or nothing."""
+        values: list[msgspec.Raw] = []
+        unread, keys = iter(chunk), len(self._keys)
+        while len(values) < keys * len(chunk):
             try:
-                records.extend(map(self._decode, unread))
-            except (msgspec.DecodeError, UnicodeError):
-                try:
-                    records.append(self._decode(_strict(chunk[len(records)])))
-                except (ValueError, TypeError) as error:
-                    reason = "not_an_object" if isinstance(error, TypeError) else "invalid_json"
-                    faults[reason][start + len(records)] = True
-                    records.append(self._blank)
-        return _ENCODER.encode_lines(reduce(iadd, map(msgspec.structs.astuple, records), []))
+                reduce(iadd, map(astuple, map(self._decode, unread)), values)
+            except (msgspec.DecodeError, UnicodeError, TypeError):
+                row = len(values) // keys
+                message, fault = _mended(chunk[row])
+                values += astuple(self._decode(message))
+                if fault:
+                    faults[fault][first_row + row] = True
+        return [_as_lines(values[key::keys]) for key in range(keys)]
+
+
+def _as_lines(values: list[msgspec.Raw]) -> bytes:
+    if values[0] is _ABSENT and values == [_ABSENT] * len(values):
+        return b"\n" * len(values)
+    return _ENCODER.encode_lines(values)
 
 
 def _add(found: Found, name: str, values: pa.Array, present: Bools) -> None:
@@ -120,7 +150,7 @@ def _add(found: Found, name: str, values: pa.Array, present: Bools) -> None:
 
 def _scalars(data: Array, start: Ints, end: Ints) -> pa.Array:
     """Strings lose their quotes. Numbers, true and false stay as they were written."""
-    first = data[start]
+    first = data.take(start)
     quoted = first == ord('"')
     values = slices(data, start + quoted, end - quoted, (end > start) & (first != ord("n")))
     nested = _opens(first)
@@ -147,20 +177,18 @@ def _opens(data: Array) -> Bools:
 
 def _on_one_line(messages: pa.Array) -> pa.Array:
     """JSON treats a carriage return just as it does a line feed, in strings and outside."""
-    data, edges = contents(messages)
-    breaks = data == ord("\n")
-    if not breaks.any():
-        return messages
-    data = data.copy()
-    data[breaks] = ord("\r")
-    return only(pieces(data, edges), to_mask(messages.is_valid()))
+    return pc.replace_substring(messages, "\n", "\r")
 
 
 def _too_deep(messages: pa.Array) -> Bools:
     data, edges = contents(messages)
-    brackets = np.diff(np.searchsorted(np.flatnonzero(_opens(data)), edges))
-    deep = brackets > MAX_NESTING
-    for row in np.flatnonzero(deep).tolist():
+    opens = places(data, _opens)
+    deep = np.zeros(len(messages), bool)
+    # Only a message with that many brackets in all needs a closer look.
+    longest = sizes(messages).max(initial=0)
+    close = np.flatnonzero(opens[MAX_NESTING:] - opens[:-MAX_NESTING] < longest)
+    rows = np.searchsorted(edges, opens[close], "right") - 1
+    for row in np.unique(rows[opens[close + MAX_NESTING] < edges[rows + 1]]).tolist():
         bare = np.frombuffer(_STRING.sub(b"", messages[row].as_py() or b""), np.uint8)
         steps = _opens(bare).astype(np.int8) - ((bare | 0x20) == ord("}"))
         deep[row] = steps.cumsum().max(initial=0) > MAX_NESTING
@@ -178,15 +206,19 @@ def _utf8(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
-def _strict(message: bytes) -> bytes:
-    record = _loads(message)
+def _mended(message: bytes | None) -> tuple[bytes, str | None]:
+    """Strict JSON for a message that msgspec refused. If there is none, a blank and the reason."""
+    try:
+        record = {} if message is None else _loads(message)
+    except (ValueError, RecursionError):
+        return b"{}", "invalid_json"
     if not isinstance(record, dict):
-        raise TypeError("not an object")
-    return _utf8(json.dumps(record, ensure_ascii=False))
+        return b"{}", "not_an_object"
+    return _utf8(json.dumps(record, ensure_ascii=False)), None
 
 
 def fields_of(message: bytes) -> list[str]:
-    """The dotted path of every value in a message. None, if it cannot be read."""
+    """The dotted path of every value in a message, if it can be read."""
     try:
         record = _loads(message)
         return list(_paths(record, "")) if isinstance(record, dict) else []

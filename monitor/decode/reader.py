@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,8 @@ from monitor.decode.columns import Columns, Fault
 from monitor.decode.fields import Field, missing_hint
 from monitor.decode.times import times
 
+T = TypeVar("T")
+
 _NOT_TEXT = "is a list, a record, or not UTF-8 (for a file, see files.encoding)."
 
 
@@ -31,7 +34,7 @@ class Reader:
         self.columns, self.config = columns, config
         self.good = np.ones(columns.rows, bool)
         self.faults: list[Fault] = []
-        self._numbers: dict[str, values.Parsed] = {}
+        self._parsed: dict[tuple[object, str], Any] = {}
         for fault in columns.faults:
             self.reject(*fault)
 
@@ -56,11 +59,14 @@ class Reader:
         return values.Parsed(np.full(rows, np.nan), np.ones(rows, bool), np.zeros(rows, bool))
 
     def parsed(self, name: str) -> values.Parsed:
-        if name not in self.columns.values:
-            return self._no_numbers
-        if name not in self._numbers:
-            self._numbers[name] = values.numbers(self.columns.values[name])
-        return self._numbers[name]
+        return self._once(values.numbers, name) if name in self.columns.values else self._no_numbers
+
+    def _once(self, parse: Callable[[pa.Array], T], name: str) -> T:
+        if (parse, name) not in self._parsed:
+            column = self.columns.values.get(name, pa.nulls(self.columns.rows))
+            self._parsed[parse, name] = parse(column)
+        parsed: T = self._parsed[parse, name]
+        return parsed
 
     def has_value(self, name: str) -> Bools:
         """Good or bad."""
@@ -103,7 +109,7 @@ class Reader:
         return self.names(rows, name, "bad_segment", _segment_value)
 
     def ids(self, rows: Bools, name: str) -> pa.Array:
-        ids, bad = values.ids(self.columns.values.get(name, pa.nulls(self.columns.rows)))
+        ids, bad = self._once(values.ids, name)
         hint = f"`{name}` is a float that holds no exact integer, or {_NOT_TEXT}"
         self.reject(rows & bad, "bad_id", hint)
         self.reject_empty(rows & to_mask(ids.is_null()), name)
@@ -115,7 +121,7 @@ class Reader:
 
     def time(self, rows: Bools, name: str, now: int, record_time: Ints | None) -> Ints:
         if name in self.columns.values:
-            time, empty, bad = times(self.columns.values[name])
+            time, empty, bad = self._once(times, name)
             hint = (
                 f"`{name}` is neither ISO 8601 after 1970 nor epoch seconds, ms, µs or ns from "
                 "1980 on. For another spelling in a file, set files.date_format."

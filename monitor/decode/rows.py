@@ -44,15 +44,15 @@ class Origin:
     offset: Ints
     record_time: Ints | None = None
     """On Kafka, for the events that have no timestamp."""
-    predictions: Bools | bool = True
+    predictions: Bools
     """The rows that may be predictions."""
-    labels: Bools | bool = False
+    labels: Bools
     """The rows that may be labels. One that may be either is a label if it predicts nothing."""
 
     @classmethod
     def table(cls, name: str, offset: Ints, *, labels: bool) -> "Origin":
-        partition = Text.repeat(name, len(offset))
-        return cls(partition=partition, offset=offset, predictions=not labels, labels=labels)
+        partition, is_label = Text.repeat(name, len(offset)), np.full(len(offset), labels)
+        return cls(partition=partition, offset=offset, predictions=~is_label, labels=is_label)
 
 
 def table_to_batch(
@@ -204,7 +204,7 @@ class _Decoding:
         label = binary.read_label(reader, rows, name)
         if config.labels and config.labels.all_fraud:
             # Among predictions, a message with neither score nor label may be a broken one.
-            implied = (label == UNANSWERED) & np.logical_not(self.origin.predictions)
+            implied = (label == UNANSWERED) & ~self.origin.predictions
             label = np.where(implied, YES, label)
         reader.reject_empty(rows & (label == UNANSWERED), name)
         ids = reader.ids(rows, label_field(config, "id"))

@@ -17,7 +17,9 @@ EARLIEST_EPOCH = 3652 * DAY
 
 _LATEST = 2**62
 _MICROSECONDS = {"s": SECOND, "ms": 1000, "us": 1}
-_DATE = r"(19|2[01])\d\d-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"  # noqa: E501
+# Only days that every year has, since Arrow fails a whole column for one that does not exist.
+_DAY = r"(0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
+_DATE = rf"(19|2[01])\d\d-({_DAY})"
 _TIME = r"[T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,9})?)?"
 _ZONE = r"(Z|[+-]([01]\d|2[0-3])(:?[0-5]\d)?)"
 

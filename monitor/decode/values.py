@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.data.arrays import Array, Bools, Floats, Ints
-from monitor.decode.buffers import contents, from_bytes, from_numpy, only, to_mask, to_numpy
+from monitor.decode.buffers import contents, from_bytes, from_numpy, only, sizes, to_mask, to_numpy
 
 UNREADABLE = b"\xff"
 """Stands for a value that is no scalar. It is not UTF-8, so no role accepts it."""
@@ -48,7 +48,11 @@ def distinct(column: pa.Array) -> tuple[Ints, list[str | None]]:
     if not pa.types.is_dictionary(column.type):
         plain = pa.types.is_primitive(column.type) and not pa.types.is_float16(column.type)
         column = (column if plain else as_bytes(column)).dictionary_encode()
-    values = [_text(value) for value in as_bytes(column.dictionary).to_pylist()]
+    values: list[str | None]
+    if pa.types.is_float64(column.dictionary.type):
+        values = [repr(value) for value in floats(column.dictionary).tolist()]
+    else:
+        values = [_text(value) for value in as_bytes(column.dictionary).to_pylist()]
     return to_numpy(column.indices.cast(pa.int64()), np.int64, len(values)), [*values, ""]
 
 
@@ -109,7 +113,7 @@ def parse(
     `read_one` defines the result, and raises ValueError for a bad value.
     """
     text = as_bytes(column)
-    left = to_mask(text.is_valid()) & (np.diff(contents(text)[1]) > 0)
+    left = to_mask(text.is_valid()) & (sizes(text) > 0)
     result = Parsed(blank, ~left, np.zeros(len(text), bool))
     text = text.view(pa.large_string())
 
@@ -190,7 +194,7 @@ def ids(column: pa.Array) -> tuple[pa.Array, Bools]:
         bad = np.array([value is None for value in values])[codes]
         text = only(column, ~bad).cast(pa.large_string())
     text = pc.utf8_trim_whitespace(text)
-    if to_mask(pc.ends_with(text, "0")).any() and (contents(text)[0] == ord(".")).any():
+    if (contents(text)[0] == ord(".")).any():
         text = pc.replace_substring_regex(text, _WHOLE, r"\1")
     missing = from_bytes([name.encode() for name in _NO_NAME]).cast(pa.large_string())
     return only(text, ~to_mask(pc.is_in(text, missing))), bad

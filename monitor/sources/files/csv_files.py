@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
@@ -12,7 +13,7 @@ import pyarrow.csv
 
 from monitor.data.arrays import Bools, Ints
 from monitor.data.limits import MAX_MESSAGE_BYTES
-from monitor.decode.buffers import contents, from_bytes, from_numpy, only, pieces
+from monitor.decode.buffers import contents, from_bytes, from_numpy, only, pieces, places_of, sizes
 from monitor.decode.columns import Columns, Fault
 from monitor.decode.fields import match_names, name_key
 from monitor.decode.values import matches
@@ -67,13 +68,13 @@ def _find_header(lines: list[bytes], names: Sequence[str]) -> _Header:
         for start in range(len(texts)):
             for separator in _SEPARATORS:
                 rows = csv.reader(texts[start:], delimiter=separator, skipinitialspace=True)
-                cells = next(rows) or [""]
-                yield _Header(cells, separator, start + rows.line_num)
+                with suppress(csv.Error):
+                    yield _Header(next(rows) or [""], separator, start + rows.line_num)
 
     def merit(header: _Header) -> tuple[int, int]:
         return len(keys.intersection(map(name_key, header.cells))), len(header.cells)
 
-    return max(candidates(), key=merit)
+    return max(candidates(), key=merit, default=_Header([""], ",", 1))
 
 
 def _whole_rows(blocks: Iterable[Records], header: _Header) -> Iterator[Records]:
@@ -83,12 +84,12 @@ def _whole_rows(blocks: Iterable[Records], header: _Header) -> Iterator[Records]
     """
     held: Records | None = None
     for block in blocks:
-        if held:
+        if held is not None:
             text = pa.concat_arrays([held.text, block.text])
             block = Records(text, np.concatenate([held.number, block.number]))
         rows, held = _join_lines(block, header, more_follow=True)
         yield rows
-    if held:
+    if held is not None:
         yield _join_lines(held, header, more_follow=False)[0]
 
 
@@ -97,22 +98,20 @@ def _join_lines(
 ) -> tuple[Records, Records | None]:
     """The rows, and the last lines if they may be the start of one."""
     data, edges = contents(lines.text)
-    if not (data == ord('"')).any():
+    quotes = places_of(data, '"')
+    if not len(quotes):
         return lines, None
-    opening = np.flatnonzero(matches(lines.text, header.unfinished_row()))
+    odd = np.flatnonzero(np.diff(np.searchsorted(quotes, edges)) % 2)
+    opening = odd[matches(lines.text.take(from_numpy(odd)), header.unfinished_row())]
     if not len(opening):
         return lines, None
     # A row that starts on an opening line ends on the next line that evens out the quotes.
-    odd = np.flatnonzero(np.diff(np.searchsorted(np.flatnonzero(data == ord('"')), edges)) % 2)
     count = stop = len(lines.number)
     closing = np.append(odd, count)[np.searchsorted(odd, opening, "right")]
     near = edges[np.minimum(closing + 1, count)] - edges[opening] <= MAX_MESSAGE_BYTES
     if more_follow and closing[-1] == count and near[-1]:
         stop = opening[-1]
-    starts_row = np.ones(count + 1, bool)
-    for first, last in _well_formed(lines, header, opening[near], closing[near]):
-        if starts_row[first]:
-            starts_row[first + 1 : last + 1] = False
+    starts_row = _row_starts(lines, header, opening[near], closing[near])
     if not starts_row[stop]:
         stop = count
     firsts = np.flatnonzero(starts_row[: stop + 1])
@@ -120,12 +119,16 @@ def _join_lines(
     return Records(pieces(data, edges[firsts]), lines.number[firsts[:-1]]), held
 
 
-def _well_formed(lines: Records, header: _Header, first: Ints, last: Ints) -> list[list[int]]:
-    """Those of the runs of lines, from `first` to `last`, that make a row."""
+def _row_starts(lines: Records, header: _Header, opening: Ints, closing: Ints) -> Bools:
+    """False for the later lines of each run, from `opening` to `closing`, that makes a row."""
     data, edges = contents(lines.text)
-    runs = np.column_stack([first, last])[last < len(lines.number)]
+    runs = np.column_stack([opening, closing])[closing < len(lines.number)]
     texts = from_bytes([data[edges[a] : edges[b + 1]].tobytes() for a, b in runs.tolist()])
-    return runs[matches(texts, header.row())].tolist()  # type: ignore[no-any-return]
+    starts_row = np.ones(len(edges), bool)
+    for first, last in runs[matches(texts, header.row())].tolist():
+        if starts_row[first]:
+            starts_row[first + 1 : last + 1] = False
+    return starts_row
 
 
 def _without_empty_rows(rows: Records, header: _Header) -> Records:
@@ -139,11 +142,13 @@ def _without_empty_rows(rows: Records, header: _Header) -> Records:
 
 
 def _columns(rows: pa.Array, header: _Header, places: dict[str, str]) -> Columns:
-    large = np.diff(contents(rows)[1]) > MAX_MESSAGE_BYTES
-    good = ~large
-    try:
-        table = _parse(rows, good, header, places)
-    except pa.ArrowInvalid:
+    large = sizes(rows) > MAX_MESSAGE_BYTES
+    good, table = ~large, None
+    # Arrow finds a wrong number of cells by itself, but reads on past a stray quote.
+    if not len(places_of(contents(rows)[0], '"')):
+        with suppress(pa.ArrowInvalid):
+            table = _parse(rows, good, header, places)
+    if table is None:
         good = good & matches(rows, header.row())
         table = _parse(rows, good, header, places)
     values = Columns.from_table(table, places).values
@@ -156,14 +161,13 @@ def _columns(rows: pa.Array, header: _Header, places: dict[str, str]) -> Columns
 
 
 def _parse(rows: pa.Array, good: Bools, header: _Header, places: dict[str, str]) -> pa.Table:
-    """Raises ArrowInvalid unless each of the `good` rows is well-formed."""
     rows = rows if good.all() else rows.filter(from_numpy(good))
     names = [str(place) for place in range(len(header.cells))]
     used = sorted(set(places.values())) or ["0"]
     data = contents(rows)[0]
     if not len(rows):
         return pa.table({name: pa.nulls(0) for name in used})
-    table = pyarrow.csv.read_csv(
+    return pyarrow.csv.read_csv(
         pa.BufferReader(pa.py_buffer(data)),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
         pyarrow.csv.ParseOptions(delimiter=header.separator, newlines_in_values=True),
@@ -171,6 +175,3 @@ def _parse(rows: pa.Array, good: Bools, header: _Header, places: dict[str, str])
             include_columns=used, column_types=dict.fromkeys(used, pa.large_binary())
         ),
     )
-    if len(table) != len(rows) or matches(rows[-1:], header.unfinished_row())[0]:
-        raise pa.ArrowInvalid("a quote is not closed")
-    return table

@@ -1,6 +1,8 @@
 """Dates as people spell them. What is ISO 8601, or an epoch time, needs nothing from here."""
 
 from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +14,9 @@ from monitor.decode.times import times
 from monitor.decode.values import as_bytes, matches
 from monitor.errors import ConfigError, InputError
 
+if TYPE_CHECKING:
+    import duckdb
+
 _SAMPLE = 200
 _DAY_OR_MONTH_FIRST = (("%d/%m/%Y", "%m/%d/%Y"), ("%d-%m-%Y", "%m-%d-%Y"))
 _DATES = (
@@ -20,16 +25,28 @@ _DATES = (
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%a, %d %b %Y"),
     *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
 )
-_CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%n", "%I:%M:%S %p", "%I:%M %p")
-_ZONES = ("", "%z", " %z", "Z", " UTC", " GMT")
-_PARSE = "SELECT epoch_us(try_strptime(try(decode(text)), $formats)) FROM spelled"
+_CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p")
+# An offset is applied by hand: given %z, DuckDB takes 31 February for a day in March.
+_ZONED = r"^(.*:\d\d(?:\.\d+)?(?: ?[AP]M)?) ?(?:Z|UTC|GMT|([+-])([01]\d):?([0-5]\d)?)$"
+_PARSE = """
+    SELECT coalesce(
+        epoch_us(try_strptime(whole, $formats)),
+        epoch_us(try_strptime(regexp_extract(whole, $zoned, 1), $formats))
+            - if(regexp_extract(whole, $zoned, 2) = '-', -60000000, 60000000) * (
+                ('0' || regexp_extract(whole, $zoned, 3))::BIGINT * 60
+                + ('0' || regexp_extract(whole, $zoned, 4))::BIGINT
+            )
+    )
+    FROM (SELECT try(decode(text)) AS whole FROM spelled)
+"""
 
 
 class DateSpelling:
     """Reads the timestamps of one file, which has one spelling of dates."""
 
     def __init__(self, name: str, date_format: str | None) -> None:
-        self._name, self._given = name, date_format
+        self._name = name
+        self._given = date_format and date_format.removesuffix("%z").rstrip()
         self._formats: list[str] | None = None
 
     def plain(self, columns: Columns) -> Columns:
@@ -65,7 +82,7 @@ class DateSpelling:
         by_day, by_month = (_parse(text, _with_times(date)) for date in (day_first, month_first))
         only_day = ((by_day > 0) & (by_month == 0)).any()
         only_month = ((by_month > 0) & (by_day == 0)).any()
-        if only_day != only_month or (by_day == by_month).all():
+        if only_day != only_month:
             return day_first if only_day else month_first
         row = text.slice(int(by_day.argmax()), 1)
         fit = next((f for f in _with_times(day_first) if _parse(row, [f]).any()), day_first)
@@ -79,20 +96,31 @@ class DateSpelling:
 def _with_times(date: str) -> list[str]:
     if date == "%Y%m%d":
         return [date, f"{date}%H%M%S", f"{date} %H:%M:%S"]
-    clocks = [clock + zone for zone in _ZONES for clock in _CLOCKS]
-    return [f"{date}{gap}{clock}" for gap in (" ", ", ", "T") for clock in clocks] + [date]
+    return [f"{date}{gap}{clock}" for gap in (" ", ", ", "T") for clock in _CLOCKS] + [date]
 
 
 def _parse(text: pa.Array, formats: list[str]) -> Ints:
     """0 where no format fits, or the time is before 1970."""
     import duckdb
 
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with duckdb.connect(config={**offline, "threads": 1}) as database:
-        database.execute("SET TimeZone = 'UTC'")
-        database.register("spelled", pa.table({"text": text}))
+    with _database().cursor() as cursor:
+        cursor.register("spelled", pa.table({"text": text}))
         try:
-            result: pa.Table = database.execute(_PARSE, {"formats": formats}).to_arrow_table()
+            result = cursor.sql(
+                _PARSE, params={"formats": formats, "zoned": _ZONED}
+            ).to_arrow_table()
         except (duckdb.InvalidInputException, duckdb.BinderException) as error:
-            raise ConfigError(f"files.date_format cannot be used: {error}") from error
+            cause = str(error).splitlines()[0]
+            raise ConfigError(f"files.date_format cannot be used: {cause}") from error
     return np.maximum(to_numpy(result.column(0).combine_chunks(), np.int64), 0)
+
+
+@cache
+def _database() -> "duckdb.DuckDBPyConnection":
+    """For its strptime: Arrow's takes 31 February, and Python's is a loop over events."""
+    import duckdb
+
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    database = duckdb.connect(config={**offline, "threads": 1})
+    database.execute("SET GLOBAL TimeZone = 'UTC'")
+    return database

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from monitor.data.arrays import Array, Ints
+from monitor.data.arrays import Array, Bools, Ints
 from monitor.data.limits import MAX_MESSAGE_BYTES
-from monitor.decode.buffers import slices
+from monitor.decode.buffers import places, slices
 from monitor.decode.fields import match_names
 from monitor.decode.json_format import JsonFormat, fields_of
 from monitor.errors import InputError
@@ -74,9 +74,15 @@ def objects(blocks: Iterable[bytes], *, in_array: bool) -> Iterator[Records]:
 def _marks(text: bytes, depth: int) -> tuple[Ints, Array, Ints]:
     """The brackets and commas outside strings: their places, themselves, the depth after each."""
     data = np.frombuffer(_ESCAPE.sub(b"__", text) if b"\\" in text else text, np.uint8)
-    lower = data | 0x20
-    wanted = (data == ord('"')) | (data == ord(",")) | (lower == ord("{")) | (lower == ord("}"))
-    place = np.flatnonzero(wanted)
+    place = places(data, _is_mark)
     quotes = data[place] == ord('"')
     place = place[~(quotes | np.logical_xor.accumulate(quotes))]
     return place, data[place], depth + _STEP[data[place]].cumsum()
+
+
+def _is_mark(data: Array) -> Bools:
+    curly = data | 0x20  # Makes square brackets curly.
+    marks: Bools = (
+        (data == ord('"')) | (data == ord(",")) | (curly == ord("{")) | (curly == ord("}"))
+    )
+    return marks

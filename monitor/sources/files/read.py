@@ -1,6 +1,7 @@
 """Finds out what kind each file is, and decodes it batch by batch."""
 
 import io
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -26,6 +27,8 @@ from monitor.sources.files.parquet import read_parquet
 from monitor.sources.files.part import Part
 from monitor.sources.files.paths import STDIN, expand, folder_fields
 from monitor.sources.files.stream import as_utf8, file_blocks, lines, pipe_blocks
+
+log = logging.getLogger(__name__)
 
 _UNREAD = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
@@ -86,13 +89,17 @@ class _File:
         config = self.config
         timestamp = label_field(config, "timestamp") if self.labels else config.fields.timestamp
         dates = DateSpelling(timestamp, config.files.date_format)
+        rows = 0
         for columns, number, found in self._parts():
+            rows += columns.rows
             columns = self._with_folder_fields(columns)
             # The first lines of a stream say too little, and rows that cannot be read, nothing.
             if found and self.path != STDIN:
                 check_columns(columns.values, found, config, labels=self.labels)
             origin = Origin.table(self.name, number, labels=self.labels)
             yield to_batch(dates.plain(columns), origin, config, now())
+        if not rows:
+            log.warning("%s has no rows.", self.name)
 
     def _with_folder_fields(self, columns: Columns) -> Columns:
         fields = folder_fields(self.path)

@@ -16,8 +16,9 @@ import pyarrow as pa
 
 from monitor.data.arrays import Bools, Ints
 from monitor.data.limits import MAX_MESSAGE_BYTES
-from monitor.decode.buffers import contents, from_numpy, only, pieces
+from monitor.decode.buffers import contents, from_numpy, only, pieces, places_of
 from monitor.decode.values import matches
+from monitor.errors import ConfigError
 
 BLOCK_BYTES = 12 * 2**20
 BATCH_ROWS = 200_000
@@ -74,7 +75,10 @@ def pipe_blocks(descriptor: int) -> Iterator[bytes]:
 def as_utf8(blocks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
     """UTF-8 is passed on unchecked, so that a bad byte spoils one row at most."""
     first = next(blocks, b"")
-    encoding = codecs.lookup(encoding or json.detect_encoding(first)).name
+    try:
+        encoding = codecs.lookup(encoding or json.detect_encoding(first)).name
+    except LookupError as error:
+        raise ConfigError(f"files.encoding: {error}. Try utf-8, utf-16 or cp1252.") from error
     if encoding.startswith("utf-8"):
         return chain([first.removeprefix(codecs.BOM_UTF8)], blocks)
     return map(str.encode, codecs.iterdecode(chain([first], blocks), encoding))
@@ -85,7 +89,7 @@ def lines(blocks: Iterable[bytes]) -> Iterator[Records]:
     rest, count = b"", 0
     for block in chain(_line_feeds(blocks), [None]):
         text = rest + (block if block is not None else b"\n" if rest else b"")
-        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
+        ends = places_of(np.frombuffer(text, np.uint8), "\n") + 1
         edges = np.concatenate([[0], ends])
         rest = text[edges[-1] : edges[-1] + MAX_MESSAGE_BYTES + 1]
         if len(ends):
