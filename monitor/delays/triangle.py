@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from monitor.config.settings import Price
-from monitor.data.arrays import Bools, Floats, Ints, ratio
+from monitor.data.arrays import Array, Bools, Floats, Ints, ratio
 from monitor.data.table import Table
 from monitor.data.time import DAY
 from monitor.delays.cohorts import Kind
@@ -127,7 +127,7 @@ def by_phase(rows: Floats, period: int) -> Floats:
     return padded.reshape(-1, period, rows.shape[1])
 
 
-def quotient(top: Floats, bottom: Floats, otherwise: float = 0.0) -> Floats:
+def quotient(top: Array, bottom: Array, otherwise: float = 0.0) -> Floats:
     """For weights and factors, where having nothing to divide by has a meaning."""
     some = bottom > 0
     return np.where(some, top / np.where(some, bottom, 1.0), otherwise)

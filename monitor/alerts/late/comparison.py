@@ -92,7 +92,7 @@ class Comparison:
 
     @cached_property
     def _references(self) -> list[Floats]:
-        """Harm and base by row and lag, summed over the normal rows of its phase from that row on."""
+        """Harm and base by row and lag, summed over its phase's normal rows from it on."""
         beyond = np.zeros((self.period, self._base.shape[1]))
         references = []
         for known in self.harm.known, self._base:

@@ -13,10 +13,8 @@ from monitor.alerts.detector import Finding, Readiness, View
 from monitor.alerts.late.comparison import SIZES, Comparison, Runs
 from monitor.alerts.late.figures import compare, describe, matters
 from monitor.alerts.late.schedule import Schedule, applies
-from monitor.alerts.late.segments import comparable
 from monitor.alerts.measures import blocked
 from monitor.data.arrays import Bools, Ints
-from monitor.data.table import Series
 from monitor.data.time import DAY, UNDATED
 from monitor.delays.triangle import Triangle
 
@@ -33,12 +31,13 @@ class Suspicion:
     start: int
     opened: int
     confirmed: bool = False
-    segment: Series | None = None
 
 
 @dataclass
 class AlertState:
     readiness: Readiness = "learning"
+    started: int = UNDATED
+    """The last new start that the settings asked for."""
     normal_since: int = UNDATED
     changes_from: int = UNDATED
     """No change is looked for before the end of the last one."""
@@ -92,8 +91,8 @@ class _Step:
     def judge(self) -> Finding | None:
         state, now = self.state, self.triangle.now
         since, resolution = self.view.normal_since(self.alert)
-        if state.normal_since < since <= now:
-            state.normal_since = since
+        if since <= now and self.view.starts_anew(self.alert, state.started):
+            state.started = state.normal_since = since
             if state.suspicion:
                 return self._close(resolution, since)
         normal = self._normal()
@@ -184,9 +183,7 @@ class _Step:
 
     def _finding(self, suspicion: Suspicion, comparison: Comparison, length: int) -> Finding:
         finding = describe(self.alert, self.triangle, comparison, length, self.view)
-        if comparable(self.triangle)[length + LEAST_COHORTS - 1]:
-            suspicion.segment = finding.segment
-        return replace(finding, segment=suspicion.segment, provisional=not suspicion.confirmed)
+        return replace(finding, provisional=not suspicion.confirmed)
 
 
 COHORT_DRIFT = CohortDrift()

@@ -1,5 +1,7 @@
 """What the cohort alerts compare, and what an episode says about the change."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from monitor.alerts.detector import Finding, View
@@ -35,30 +37,33 @@ def compare(alert: str, triangle: Triangle, normal: Bools, view: View) -> Compar
 def describe(
     alert: str, triangle: Triangle, comparison: Comparison, length: int, view: View
 ) -> Finding:
-    """Until cohorts have matured the size of a change is known, but not the level: no figures."""
+    """Of the run with this length. Until cohorts have matured, the size of a change is known but
+    its level is not, so there are no figures."""
     run = np.arange(len(triangle.cohorts)) < length
     reference = comparison.normal & ~run
-    factor = comparison.runs(np.array([length])).factor(0)
     (recall, _), _, (cost, _) = figures(
         Window(triangle, reference), view.config, view.settings.cost
     )
     usual_loss, extra_loss = _loss_per_event(triangle, reference, length, view)
-    if comparison.is_share:
-        baseline = recall
-        current = recall and float(recall / (recall + (1 - recall) * factor if recall < 1 else 1))
-    else:
-        baseline = usual_loss if blocked(view) else cost
-        current = None if baseline is None or extra_loss is None else baseline + extra_loss
-    events = triangle.stream(Kind.SEEN).latest[run].sum()
-    return Finding(
+    events = float(triangle.stream(Kind.SEEN).latest @ run)
+    finding = Finding(
         alert=alert,
         time=triangle.now,
         change_start=int(triangle.cohorts[length - 1]),
-        segment=responsible_segment(view, triangle, run, reference, by_odds=comparison.is_share),
-        baseline=None if current is None else baseline,
-        current=current,
-        extra_cost=None if extra_loss is None else float(extra_loss * events),
+        extra_cost=None if extra_loss is None else extra_loss * events,
     )
+    if not comparison.is_share:
+        baseline = usual_loss if blocked(view) else cost
+        if baseline is None or extra_loss is None:
+            return finding
+        return replace(finding, baseline=baseline, current=baseline + extra_loss)
+    culprit = responsible_segment(view, triangle, run, reference)
+    segment, usual_odds, odds = culprit or (None, 1.0, 1.0)
+    if recall is None or not 0 < recall < 1:
+        return replace(finding, segment=segment)
+    odds *= comparison.runs(np.array([length])).factor(0)
+    baseline, current = (recall / (recall + (1 - recall) * each) for each in (usual_odds, odds))
+    return replace(finding, segment=segment, baseline=baseline, current=current)
 
 
 def matters(finding: Finding, factor: float) -> bool:

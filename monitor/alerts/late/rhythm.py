@@ -17,6 +17,8 @@ MAX_PAUSES = 8000
 LEAST_SLOTS = 12
 MARGIN = 1.5
 """A weekend and a holiday are 4/3 of a weekend."""
+_SPARE = 12 * HOUR
+"""Short pauses come by chance and grow when fraud ebbs, so they get a wider margin."""
 _FEW_PAUSES = 5
 _TWO_WEEKENDS = 16 * DAY
 _WEEKEND = 3 * DAY
@@ -85,7 +87,8 @@ class Rhythm:
             longest = pauses[-2 if known_for >= _TWO_WEEKENDS else -1]
             median = np.median(pauses)
             # Labels that come at random pause this long less than once in 10,000 times.
-            usual = max(MARGIN * longest, median + 20 * np.median(np.abs(pauses - median)))
+            spare = np.clip(_SPARE, (MARGIN - 1) * longest, MARGIN * longest)
+            usual = max(longest + spare, median + 20 * np.median(np.abs(pauses - median)))
         allowed = max(int(usual), LEAST_SLOTS * self.slot)
         return max(
             allowed, min(_unproven_rest(last - known_for, last, allowed), self.maturity or WEEK)

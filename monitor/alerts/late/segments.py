@@ -1,5 +1,7 @@
 """Which segment a change is in, if it is in one."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from monitor.alerts.detector import View
@@ -14,28 +16,35 @@ CHANCE = 0.02
 _PRIOR = 0.5
 
 
-def comparable(triangle: Triangle) -> Bools:
-    """The rows for which segments are still kept."""
-    return np.arange(len(triangle.cohorts)) < SEGMENT_MATURITIES * (triangle.lags - 2)
+class Culprit(NamedTuple):
+    segment: Series
+    usual_odds: float
+    """Its odds of a miss over those of all events, in the reference."""
+    odds: float
+    """The same in the run."""
 
 
 def responsible_segment(
-    view: View, triangle: Triangle, run: Bools, reference: Bools, *, by_odds: bool
-) -> Series | None:
-    """The one whose share of the misses has grown most surely. Labels are taken to be equally
-    late in all segments. `by_odds` allows for a segment whose catches have grown as well."""
+    view: View, triangle: Triangle, run: Bools, reference: Bools
+) -> Culprit | None:
+    """The one whose share of the misses has most surely outgrown its share of the catches.
+    Labels are taken to be equally late in all segments."""
     table: Table = view.delays.segments.renamed(lambda s: s if s.model == view.model else None)
-    if not table:
+    kept = np.arange(len(run)) < SEGMENT_MATURITIES * (triangle.lags - 2)
+    if not table or not (reference & kept).any():
         return None
     field = np.unique([series.field for series in table.series], return_inverse=True)[1]
-    rows = run, reference & comparable(triangle)
-    missed, usual, variance = _shares(_by_row(table, triangle, Kind.MISSED), field, *rows)
-    if by_odds:
-        caught, usual_caught, more = _shares(_by_row(table, triangle, Kind.CAUGHT), field, *rows)
-        usual, variance = _within(usual * ratio(caught, usual_caught), field), variance + more
-    evidence = np.nan_to_num(ratio(_divergence(missed, usual), variance) * (missed > usual))
+    (missed, usual_missed, variance), (caught, usual_caught, more) = (
+        _shares(_by_row(table, triangle, kind), field, run, reference & kept)
+        for kind in (Kind.MISSED, Kind.CAUGHT)
+    )
+    usual_odds, odds = ratio(usual_missed, usual_caught), ratio(missed, caught)
+    due = _within(usual_odds * caught, field)
+    evidence = np.nan_to_num(ratio(_divergence(missed, due), variance + more) * (missed > due))
     best = int(evidence.argmax())
-    return table.series[best] if evidence[best] > np.log(np.sum(missed > 0) / CHANCE + 1) else None
+    if evidence[best] <= np.log(np.sum(missed > 0) / CHANCE + 1):
+        return None
+    return Culprit(table.series[best], float(usual_odds[best]), float(odds[best]))
 
 
 def _by_row(table: Table, triangle: Triangle, kind: Kind) -> Floats:
@@ -44,7 +53,7 @@ def _by_row(table: Table, triangle: Triangle, kind: Kind) -> Floats:
     chosen = (table["kind"] == kind) & (table["known"] < triangle.now) & (row < rows)
     cell = table["series"][chosen] * rows + row[chosen]
     weight = np.bincount(cell, table["weight"][chosen], len(table.series) * rows)
-    return weight.reshape(-1, rows).clip(min=0) / triangle.stream(kind).typical
+    return ratio(weight.reshape(-1, rows).clip(min=0), triangle.stream(kind).typical)
 
 
 def _shares(
