@@ -47,6 +47,14 @@ def _load(path: Path | None, settings: list[str] | None) -> "Config":
 
 
 @app.command()
+def demo(config: ConfigFile = None, settings: Settings = None) -> None:
+    """Watch a simulated fraud model break. Needs no Kafka."""
+    from monitor.commands.demo import demo_config, serve_demo
+
+    serve_demo(demo_config(config, settings or []))
+
+
+@app.command()
 def run(
     files: Annotated[list[str] | None, _FILES] = None,
     labels: LabelFiles = None,

@@ -1,0 +1,52 @@
+"""The story straight into an engine, read as a file would be."""
+
+import time
+from collections.abc import Callable
+
+from monitor.config.settings import Config
+from monitor.data.time import wall_clock
+from monitor.decode.rows import table_to_batch
+from monitor.demo.player import Player
+from monitor.demo.story import Rows, Story, Timeline
+from monitor.engine.engine import Engine
+from monitor.service.feed import Feed
+from monitor.service.reject_log import RejectLog
+
+_STEP_SECONDS = 0.5
+
+
+class DemoFeed(Feed):
+    def __init__(
+        self,
+        config: Config,
+        clock: Callable[[], int] = wall_clock,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self._clock, self._sleep = clock, sleep
+        self._player = Player(Story(config, Timeline.ending_at(clock())), clock=clock)
+        self._offsets = {"predictions": 0, "labels": 0}
+        self._rejects = RejectLog("row")
+
+    def step(self, engine: Engine) -> None:
+        if not self._player.behind:
+            self._sleep(_STEP_SECONDS)
+        stretch = self._player.next_stretch()
+        self._ingest(engine, "predictions", stretch.predictions)
+        self._ingest(engine, "labels", stretch.labels)
+        engine.catch_up(self._clock())
+
+    def not_ready(self) -> str | None:
+        return "the history is still being played" if self._player.behind else None
+
+    def _ingest(self, engine: Engine, kind: str, rows: Rows) -> None:
+        if len(rows.time):
+            batch = table_to_batch(
+                rows.table,
+                engine.config,
+                self._clock(),
+                partition=kind,
+                first_offset=self._offsets[kind],
+                labels=kind == "labels",
+            )
+            self._offsets[kind] += len(rows.time)
+            self._rejects.add(engine.ingest(batch))
