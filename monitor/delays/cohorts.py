@@ -11,9 +11,9 @@ from monitor.data.arrays import Array, Bools, Floats, Groups, Ints, group_rows
 from monitor.data.events import Batch, BinaryEvents, Truth
 from monitor.data.table import Series, Table, tally
 from monitor.data.time import MINUTE, UNDATED
-from monitor.delays.grid import WEEK, first_step
+from monitor.delays.grid import delay_bins, first_step, pulse_slot
 
-BINS_PER_DOUBLING = 4
+UNDATED_BIN = -1
 
 
 class Kind(IntEnum):
@@ -32,90 +32,77 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Cohorts:
-    cells: Table = field(default_factory=Table)
-    """By series, kind, cohort and known: count, weight, and what `metrics.cost` prices."""
+    outcomes: Table = field(default_factory=Table)
+    """By `series`, `outcome` (2 * truth + flagged), `cohort`, `known` and `bin` of delay: `count`,
+    `weight`, and for frauds and flagged events the sums that `metrics.cost` prices."""
     segments: Table = field(default_factory=Table)
-    """Missed and caught frauds by segment, with the same keys."""
-    lateness: Table = field(default_factory=Table)
-    """Counts by series, kind, week of arrival and bin of delay. Only to measure the maturity."""
+    """The `weight` of missed and caught frauds, by `series`, `kind`, `cohort` and `known`."""
     pulses: Table = field(default_factory=Table)
-    """Counts of labels by slot of time. With no feed, also the slots that had only predictions."""
+    """The number of `labels` in the feed, by `slot` of time."""
 
     def renamed(self, rename: Callable[[Series], Series | None]) -> "Cohorts":
-        return replace(
-            self,
-            cells=self.cells.renamed(rename),
-            segments=self.segments.renamed(rename),
-            lateness=self.lateness.renamed(rename),
-        )
-
-
-def pulse_slot(config: Config) -> int:
-    return min(first_step(config), 5 * MINUTE) if config.maturity else 5 * MINUTE
-
-
-def delay_bin_edge(number: int) -> int:
-    """Delays in this bin and the ones below are shorter than this. Bin 0 is under a minute."""
-    return int(MINUTE * 2 ** (number / BINS_PER_DOUBLING))
+        return Cohorts(self.outcomes.renamed(rename), self.segments.renamed(rename), self.pulses)
 
 
 def gather(batch: Batch, config: Config) -> Cohorts:
-    slot = pulse_slot(config)
-    pulses = Table()
-    if batch.labels is not None:
+    step, slot = first_step(config), pulse_slot(config)
+    outcomes = segments = pulses = Table()
+    if batch.labels:
         times = batch.labels.time[batch.labels.time > UNDATED]
-        pulses = _pulses(times, np.ones(len(times)), slot)
-    events = batch.binary
-    if events is not None:
-        events = events.take(events.time > UNDATED)
-    if events is None or not len(events):
-        return Cohorts(pulses=pulses)
-
-    step = first_step(config)
-    outcomes = _outcomes(events, config, step if config.labels else min(step, slot))
-    if not config.labels:
-        labelled = outcomes["truth"] <= Truth.FRAUD
-        pulses = _pulses(outcomes["known"], outcomes["count"] * labelled, slot)
-    cells = _by_kind(outcomes, config)
-    return Cohorts(
-        cells=_without_cancelled(
-            coarsened(cells, step).summed("series", "kind", "cohort", "known")
-        ),
-        segments=_segments(events, step) if config.labels or config.maturity else Table(),
-        lateness=Table() if config.maturity else _lateness(cells),
-        pulses=pulses,
-    )
+        pulses = count_pulses(times, np.ones(len(times)), slot)
+    if events := batch.binary and batch.binary.take(batch.binary.time > UNDATED):
+        # With no feed, the rhythm of labels has to be read off the outcomes.
+        outcomes = _outcomes(events, step if config.labels else min(step, slot))
+        if events.segments and (config.labels or config.maturity):
+            segments = _segments(events, step)
+    return Cohorts(outcomes, segments, pulses)
 
 
-def coarsened(table: Table, step: int | Ints) -> Table:
-    """Rows are not summed."""
-    if not table:
-        return table
-    return table.with_keys(**{key: table.keys[key] // step * step for key in ("cohort", "known")})
+def count_pulses(times: Ints, labels: Floats, slot: int) -> Table:
+    return Table({"slot": times // slot * slot}, {"labels": labels}).summed()
 
 
-def _outcomes(events: BinaryEvents, config: Config, step: int) -> Table:
-    """The one pass over all rows. Everything else works on its few cells, or on frauds alone."""
-    cohort = events.time // step
-    state = events.truth * 2 + events.flagged
-    keys: list[Array] = [events.model.codes, state, cohort]
-    delay = events.label_time - events.time
-    if delay.any():
-        keys += [np.maximum(events.label_time // step - cohort, 0), events.label_time <= UNDATED]
-        if not config.maturity:
-            keys.append(_delay_bins(delay))
+def is_labelled(outcomes: Table) -> Bools:
+    return outcomes["outcome"] < 2 * Truth.UNLABELLED.value
+
+
+def by_kind(outcomes: Table, config: Config, *keys: str) -> Table:
+    """Summed by `series`, `kind` and the keys."""
+    truth, flagged = outcomes["outcome"] // 2, outcomes["outcome"] % 2 == 1
+    fraud = truth == Truth.FRAUD.value
+    kinds: dict[Kind, Bools] = {
+        Kind.SEEN: np.ones(len(outcomes), bool),
+        Kind.FLAGGED: flagged,
+        Kind.MISSED: fraud & ~flagged,
+        Kind.CAUGHT: fraud & flagged,
+        Kind.UNDATED: fraud & (outcomes["bin"] == UNDATED_BIN),
+    }
+    if not config.silence_is_legit:
+        kinds[Kind.LABELLED] = is_labelled(outcomes)
+        kinds[Kind.FALSE_ALARM] = flagged & (truth == Truth.LEGIT.value)
+    which, rows = np.nonzero(list(kinds.values()))
+    table = outcomes.take(rows).with_keys(kind=np.array(list(kinds), np.int8)[which])
+    table = table.summed("series", "kind", *keys)
+    # The two rows of a late label change nothing about what was seen or flagged.
+    return table.take((table["kind"] > Kind.FLAGGED.value) | (table["count"] != 0))
+
+
+def _outcomes(events: BinaryEvents, step: int) -> Table:
+    """The one pass over all rows."""
+    cohort, outcome = events.time // step, 2 * events.truth + events.flagged
+    keys: list[Array] = [events.model.codes, outcome, cohort]
+    if not np.array_equal(events.label_time, events.time):
+        keys += [np.maximum(events.label_time // step - cohort, 0), _bins(events, slice(None))]
     groups = group_rows(keys)
     one = groups.example
     priced = np.flatnonzero(events.flagged | (events.truth == Truth.FRAUD.value))
     return Table(
         {
             "series": events.model.codes[one],
-            "truth": events.truth[one],
-            "flagged": events.flagged[one].astype(np.int8),
+            "outcome": outcome[one],
             "cohort": cohort[one] * step,
             "known": np.maximum(events.label_time[one], events.time[one]) // step * step,
-            "undated": (events.label_time[one] <= UNDATED).astype(np.int8),
-            "bin": _delay_bins(delay[one]),
+            "bin": _bins(events, one),
         },
         {"count": groups.sum(events.sign), "weight": groups.sum(events.sign * events.weight)}
         | _moments(events, priced, Groups(groups.of_row[priced], one)),
@@ -123,16 +110,19 @@ def _outcomes(events: BinaryEvents, config: Config, step: int) -> Table:
     )
 
 
-def _delay_bins(delay: Ints) -> Ints:
-    bins = np.zeros(len(delay), np.int16)
+def _bins(events: BinaryEvents, rows: Ints | slice) -> Ints:
+    label_time = events.label_time[rows]
+    delay = label_time - events.time[rows]
+    bins = (label_time <= UNDATED).astype(np.int16) * UNDATED_BIN
     late = np.flatnonzero(delay >= MINUTE)
-    bins[late] = 1 + BINS_PER_DOUBLING * np.log2(delay[late] / MINUTE)
+    bins[late] = delay_bins(delay[late])
     return bins
 
 
 def _moments(events: BinaryEvents, rows: Ints, groups: Groups) -> dict[str, Floats]:
-    weight, missing = events.weight[rows], np.isnan(events.amount[rows])
-    amount = weight * np.where(missing, 0.0, events.amount[rows])
+    weight, amount, sign = events.weight[rows], events.amount[rows], events.sign[rows]
+    missing = np.isnan(amount)
+    amount = weight * np.where(missing, 0.0, amount)
     moments = {
         "weight2": weight * weight,
         "amount": amount,
@@ -140,53 +130,16 @@ def _moments(events: BinaryEvents, rows: Ints, groups: Groups) -> dict[str, Floa
         "amount2": amount * amount,
         "unpriced": weight * missing,
     }
-    sign = events.sign[rows]
     return {name: groups.sum(sign * values) for name, values in moments.items()}
 
 
-def _by_kind(outcomes: Table, config: Config) -> Table:
-    truth, flagged = outcomes["truth"], outcomes["flagged"] == 1
-    fraud = truth == Truth.FRAUD
-    sampled = config.labels is not None and config.labels.flagged == "sampled"
-    counted = (truth != Truth.WITHHELD) | (not sampled)
-    kinds: dict[Kind, Bools] = {
-        Kind.SEEN: counted,
-        Kind.FLAGGED: counted & flagged,
-        Kind.MISSED: fraud & ~flagged,
-        Kind.CAUGHT: fraud & flagged,
-        Kind.UNDATED: fraud & (outcomes["undated"] == 1),
-    }
-    if not config.silence_is_legit:
-        kinds[Kind.LABELLED] = truth <= Truth.FRAUD
-        kinds[Kind.FALSE_ALARM] = flagged & (truth == Truth.LEGIT)
-    which, rows = np.nonzero(list(kinds.values()))
-    return outcomes.take(rows).with_keys(kind=np.array(list(kinds), np.int8)[which])
-
-
-def _without_cancelled(cells: Table) -> Table:
-    """The two rows of a late label change nothing about what was seen or flagged."""
-    return cells.take((cells["kind"] > Kind.FLAGGED) | (cells["count"] != 0)) if cells else cells
-
-
 def _segments(events: BinaryEvents, step: int) -> Table:
-    if not events.segments:
-        return Table()
     frauds = replace(events, id=None).take(np.flatnonzero(events.truth == Truth.FRAUD.value))
-    weight = frauds.sign * frauds.weight
     keys = {
         "kind": np.where(frauds.flagged, Kind.CAUGHT, Kind.MISSED),
-        "cohort": frauds.time // step * step,
-        "known": np.maximum(frauds.label_time, frauds.time) // step * step,
+        "cohort": frauds.time // step,
+        "known": np.maximum(frauds.label_time, frauds.time) // step,
     }
-    table = tally(frauds, keys, {"weight": weight})
-    return table.renamed(lambda series: series if series.field else None)
-
-
-def _lateness(cells: Table) -> Table:
-    keys = {key: cells[key] for key in ("series", "kind", "bin")}
-    keys["week"] = cells["known"] // WEEK * WEEK
-    return Table(keys, {"count": cells["count"]}, cells.names).summed()
-
-
-def _pulses(times: Ints, labels: Floats, slot: int) -> Table:
-    return Table({"slot": times // slot * slot}, {"labels": labels}).summed()
+    table = tally(frauds, keys, {"weight": frauds.sign * frauds.weight})
+    table = table.renamed(lambda series: series if series.field else None)
+    return table and table.with_keys(cohort=table["cohort"] * step, known=table["known"] * step)

@@ -9,7 +9,7 @@ from monitor.data.arrays import Bools, Floats, Ints, ratio
 from monitor.data.table import Table
 from monitor.data.time import UNDATED
 from monitor.delays.cohorts import Kind
-from monitor.delays.grid import PROMPT_COHORTS, finest_step
+from monitor.delays.grid import STEPS_PER_MATURITY, finest_step
 from monitor.delays.triangle import ONE_EACH, Stream, Triangle, priced, quotient
 
 LEAST_KNOWN = 0.15
@@ -99,7 +99,7 @@ def window_of(triangle: Triangle, length: int, earliest: int, end: int) -> Windo
     step, oldest, cells = triangle.step, triangle.cohorts[-1], triangle.cells
     edge = step
     if end - length < oldest:
-        edge = max(step, int(finest_step(np.array(length), PROMPT_COHORTS)))
+        edge = max(step, finest_step(length, STEPS_PER_MATURITY))
     start = max((end - length) // edge * edge, earliest)
     rows = triangle.between(start, end + 1)
     # The cohort that is still open is never read.

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monitor.config.settings import Config
 from monitor.data.arrays import Bools, Floats, ratio
 from monitor.data.table import Table
 from monitor.data.time import DAY, MINUTE
-from monitor.delays.cohorts import BINS_PER_DOUBLING, Kind, delay_bin_edge
+from monitor.delays.cohorts import Kind, by_kind
+from monitor.delays.grid import WEEK, delay_bin_edge, delay_bins
+from monitor.delays.piles import since
 
 TAIL = 0.01
 """The share of labels that may come after the measured maturity."""
@@ -27,14 +30,30 @@ class Lateness:
         it, or late labels have named no miss yet, longer ones must be feared: nothing is mature."""
         if span >= 2 * self.delay and (self.misses_seen or span >= FIRST_MISS_WITHIN):
             return self.delay
-        doublings = np.log2(max(span, MINUTE) / MINUTE)
-        return max(self.delay, delay_bin_edge(int(BINS_PER_DOUBLING * doublings) + 1))
+        return max(self.delay, delay_bin_edge(int(delay_bins(np.array(max(span, MINUTE))))))
+
+
+def count_lateness(outcomes: Table, config: Config) -> Table:
+    """By `series`, `kind`, `bin` of delay and `week` of arrival. Undated labels tell nothing."""
+    keys = {key: outcomes[key] for key in ("series", "outcome", "bin")}
+    weeks = Table(
+        keys | {"week": outcomes["known"] // WEEK}, {"count": outcomes["count"]}, outcomes.names
+    )
+    counts = since(by_kind(weeks.summed(), config, "bin", "week"), "bin", 0)
+    return counts.with_keys(week=counts["week"] * WEEK)
 
 
 def measure(lateness: Table) -> Lateness | None:
     """The slowest outcome of the slowest model. None if labels are prompt."""
     if not lateness or not lateness["bin"].any():
         return None
+    usual = _slowest(lateness)
+    # A long prompt past, such as a backfill, must not hide that labels are late now.
+    recent = _slowest(since(lateness, "week", int(lateness["week"].max()) - WEEK))
+    return recent if recent and (not usual or recent.delay > 2 * usual.delay) else usual
+
+
+def _slowest(lateness: Table) -> Lateness | None:
     counts = np.zeros((len(lateness.series), len(Kind), int(lateness["bin"].max()) + 1))
     np.add.at(counts, (lateness["series"], lateness["kind"], lateness["bin"]), lateness["count"])
     # A reversal takes a fraud back at a later age than it came.

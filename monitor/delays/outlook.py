@@ -1,6 +1,6 @@
 """Projected figures for the windows that end now, with the coverage and the curve behind them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -53,6 +53,10 @@ class Outlook:
     curve: dict[str, Shares] = field(default_factory=dict)
     """By age, such as `7d`: the share of fraud labels that arrives within it."""
 
+    def ending(self, end: int) -> "Outlook":
+        projected = {name: replace(each, end=end) for name, each in self.projected.items()}
+        return replace(self, projected=projected)
+
 
 def figures(window: Window, config: Config, cost: Cost) -> tuple[Figure, Figure, Figure]:
     """Recall, precision and cost per event."""
@@ -91,7 +95,7 @@ def delay_curve(triangle: Triangle) -> dict[str, Shares]:
     return {
         name: Shares(*(_share_within(stream, age) for stream in streams))
         for name, age in steps.items()
-        if 2 <= age < triangle.lags and any(stream.has_curve for stream in streams)
+        if 3 <= age < triangle.lags - 1 and any(stream.has_curve for stream in streams)
     }
 
 

@@ -1,29 +1,35 @@
 """The merged cohorts of a whole run, and the questions that the engine and the alerts ask."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from monitor.config.settings import Config
 from monitor.data.progress import Progress
-from monitor.data.table import Series, Table, merge
-from monitor.data.time import DAY, UNDATED, parse_duration
+from monitor.data.table import Series, Table
+from monitor.data.time import DAY, HOUR, UNDATED, parse_duration
 from monitor.delays import grid
-from monitor.delays.cohorts import Cohorts, coarsened, pulse_slot
+from monitor.delays.cohorts import Cohorts, by_kind, count_pulses, is_labelled
 from monitor.delays.develop import window_of
-from monitor.delays.maturity import Lateness, measure
+from monitor.delays.maturity import Lateness, count_lateness, measure
 from monitor.delays.outlook import Outlook, Shares, coverage, delay_curve, project
+from monitor.delays.piles import Pile, aged, ageless, coarsened, since
 from monitor.delays.triangle import Triangle
 
 MAX_PULSES = 10_000
-MAX_PENDING_ROWS = 200_000
 LATENESS_MEMORY = 60 * DAY
+"""Or three maturities, if that is longer."""
 NEVER = -UNDATED
 
 
 @dataclass
 class DelaysState:
-    cohorts: Cohorts = field(default_factory=Cohorts)
+    cells: Table = field(default_factory=Table)
+    """By `series`, `kind`, `cohort` and `known`, with the sums of `Cohorts.outcomes`."""
+    segments: Table = field(default_factory=Table)
+    lateness: Table = field(default_factory=Table)
+    pulses: Table = field(default_factory=Table)
+    """With no feed, this also has the slots that had predictions and no label."""
     step: int = 0
     """The length of a cohort. It only grows, because sums cannot be split again."""
     first_seen: dict[str, int] = field(default_factory=dict)
@@ -32,31 +38,34 @@ class DelaysState:
     first_label: int = NEVER
     last_label: int = UNDATED
     kept_from: int = UNDATED
-    prompt_at: int = UNDATED
-    """When cohorts were last thinned out because no label was late."""
 
 
 class Delays:
     def __init__(self, config: Config, state: DelaysState | None = None) -> None:
         self.config = config
-        self._state = state or DelaysState()
-        self._state.step = max(self._state.step, grid.first_step(config))
-        self._pending: dict[str, list[Table]] = {part.name: [] for part in fields(Cohorts)}
-        self._pending_rows = 0
-        self._lateness: Lateness | None = measure(self._state.cohorts.lateness)
-        self._any_late = self._lateness is not None
-        self._pruned_at = UNDATED
-        self._outlook: tuple[object, dict[str, Outlook]] = (None, {})
+        self._state = state = state or DelaysState()
+        state.step = max(state.step, grid.first_step(config))
+        self._cells = Pile(state.cells, lambda table: coarsened(table, self.step))
+        self._segments = Pile(state.segments, lambda table: coarsened(table, self.step))
+        self._lateness, self._pulses = Pile(state.lateness), Pile(state.pulses)
+        self._late: Lateness | None = None
+        self._measure()
+        self._unpruned = 0
         self._changed_from = NEVER
+        self._outlook: tuple[object, dict[str, Outlook]] = (None, {})
 
     @property
     def state(self) -> DelaysState:
-        self._merge(*self._pending)
-        return self._state
+        return replace(
+            self._state,
+            cells=self._cells.table,
+            segments=self.segments,
+            lateness=self._lateness.table,
+            pulses=self.pulses,
+        )
 
     @property
     def step(self) -> int:
-        self.maturity()
         return self._state.step
 
     @property
@@ -70,39 +79,47 @@ class Delays:
 
     @property
     def pulses(self) -> Table:
-        self._merge("pulses")
-        return self._state.cohorts.pulses
+        return self._pulses.table
 
     @property
     def segments(self) -> Table:
-        self._merge("segments")
-        return self._state.cohorts.segments
+        return self._segments.table
+
+    @property
+    def has_ages(self) -> bool:
+        """Whether labels show how late they are. A file joined beforehand does not, and to take
+        its labels as prompt would pass the naive ratio off as a projection."""
+        too_short_to_show = self.config.labels and (self.config.maturity or NEVER) < HOUR
+        return self._late is not None or bool(too_short_to_show)
 
     def absorb(self, cohorts: Cohorts) -> None:
-        for name, pending in self._pending.items():
-            if table := getattr(cohorts, name):
-                pending.append(table)
-                self._pending_rows += len(table) + 100
-        self._note_extent(cohorts)
-        self._any_late |= bool(cohorts.lateness) and bool(cohorts.lateness["bin"].any())
-        if self._pending_rows > MAX_PENDING_ROWS:
-            self._merge(*self._pending)
+        state, outcomes, pulses = self._state, cohorts.outcomes, cohorts.pulses
+        if outcomes and not self.config.labels:
+            labels = outcomes["count"] * is_labelled(outcomes)
+            pulses = count_pulses(outcomes["known"], labels, grid.pulse_slot(self.config))
+        self._note_pulses(pulses)
+        self._unpruned += len(pulses)
+        if not outcomes:
+            return
+        state.first_cohort = min(state.first_cohort, int(outcomes["cohort"].min()))
+        self._lateness.add(count_lateness(outcomes, self.config))
+        if outcomes["bin"].max() > 0:
+            self._measure()
+        if self.config.labels or self._late:
+            self._keep(outcomes, cohorts.segments)
+        else:
+            state.kept_from = max(state.kept_from, int(outcomes["known"].max()) + self.step)
 
     def maturity(self) -> int | None:
-        if self.config.maturity:
+        if self.config.maturity or self._late is None:
             return self.config.maturity
-        state = self._state
-        if self._any_late and self._pending["lateness"]:
-            self._merge("lateness")
-        if self._lateness is None:
-            return None
-        return self._lateness.maturity(state.last_label - state.first_cohort)
+        return self._late.maturity(span=self.last_label - self._state.first_cohort)
 
     def labelled_until(self, progress: Progress) -> int:
         """The end of the last cohort for which all that was known then has been read."""
         read = progress.label_watermark
         if self.config.labels and not progress.finished:
-            read = min(read, self._state.last_label)
+            read = min(read, self.last_label)
         if not (progress.caught_up or progress.finished):
             read = min(read, progress.watermark)
         return max(read // self.step * self.step, UNDATED)
@@ -110,134 +127,86 @@ class Delays:
     def start_of(self, model: str) -> int:
         """The first cohort whose predictions and labels were all read."""
         state, step = self._state, self.step
-        began = max(state.first_seen[model], state.first_label) // step * step + step
-        return max(began, -(-state.kept_from // step) * step)
+        began = max(state.first_seen[model], state.first_label, state.kept_from - 1)
+        return began // step * step + step
 
     def cells_of(self, model: str) -> Table:
-        self._merge("cells")
-        cells = self._state.cohorts.cells
-        if Series(model) not in cells.series:
-            return Table()
-        return cells.take(cells["series"] == cells.series.index(Series(model)))
+        return self._cells.table.renamed(lambda series: series if series == Series(model) else None)
 
     def triangle(self, model: str, cells: Table, now: int) -> Triangle | None:
         """From `cells_of(model)`. None while labels are prompt, or no cohort is complete."""
         maturity, step = self.maturity(), self.step
-        fine_from = now - grid.MAX_COHORTS * step
-        if step < DAY:
-            fine_from = max(
-                fine_from, (self._state.prompt_at // step - grid.PROMPT_COHORTS + 1) * step
-            )
-        start = max(self.start_of(model), fine_from)
-        if maturity is None or not cells or start >= now:
+        start = max(self.start_of(model), now - grid.MAX_COHORTS * step)
+        if maturity is None or not self.has_ages or not cells or start >= now:
             return None
         # Any number of lags above the rows says the same: that no cohort has matured.
         lags = min(-(-maturity // step), (now - start) // step) + 1
         return Triangle(cells, start=start, now=now, step=step, lags=lags)
 
     def outlook(self, progress: Progress) -> dict[str, Outlook]:
-        maturity, now = self.maturity(), self.labelled_until(progress)
-        if maturity is None or min(now, progress.clock) <= UNDATED:
+        maturity, now, end = self.maturity(), self.labelled_until(progress), progress.clock
+        if maturity is None or min(now, end) <= UNDATED:
             return {}
-        key = (maturity, now, progress.clock // self.step)
+        key = (maturity, now, end // self.step)
         if key != self._outlook[0] or self._changed_from < now:
-            fresh = {model: self._look(model, now, progress.clock) for model in self.models}
+            triangles = {
+                name: self.triangle(name, self.cells_of(name), now) for name in self.models
+            }
+            fresh = {name: self.outlook_of(name, t, end) for name, t in triangles.items() if t}
             self._outlook, self._changed_from = (key, fresh), NEVER
-        return {model: _ending(o, progress.clock) for model, o in self._outlook[1].items()}
+        return {model: outlook.ending(end) for model, outlook in self._outlook[1].items()}
 
     def outlook_of(self, model: str, triangle: Triangle, end: int) -> Outlook:
-        outlook = Outlook(curve=delay_curve(triangle))
+        outlook, cost = Outlook(curve=delay_curve(triangle)), self.config.for_model(model).cost
         for name in self.config.windows:
             window = window_of(triangle, parse_duration(name), self.start_of(model), end)
             if window and (shares := coverage(window)) != Shares(None, None):
                 outlook.coverage[name] = shares
-            if window and (
-                found := project(window, self.config, self.config.for_model(model).cost)
-            ):
-                outlook.projected[name] = found
+            if window and (projection := project(window, self.config, cost)):
+                outlook.projected[name] = projection
         return outlook
 
     def prune(self, progress: Progress) -> None:
         """Call it after the alerts have advanced: they read cohorts as they once were."""
-        maturity, state = self.maturity(), self._state
-        now = self.labelled_until(progress) if maturity else progress.watermark
-        if now <= UNDATED or now // state.step == self._pruned_at // state.step:
+        # Waiting for the tables to grow by a part of their size keeps the cost per row fixed.
+        if 8 * self._unpruned <= len(self._cells) + len(self._pulses):
             return
-        self._pruned_at = now
-        longest = max(map(parse_duration, self.config.windows), default=0)
-        horizon = max(longest + DAY, grid.MAX_COHORTS * state.step)
-        state.kept_from = max(state.kept_from, min(now, progress.clock) - horizon)
-        state.prompt_at = state.prompt_at if maturity else now
-        kept = self.state.cohorts
-        remembered = now - max(LATENESS_MEMORY, 3 * (maturity or 0)) - grid.WEEK
-        segments_from = now - grid.SEGMENT_MATURITIES * (maturity or 0)
-        state.cohorts = Cohorts(
-            cells=_aged(_since(kept.cells, "cohort", state.kept_from), now, state.step, maturity),
-            segments=_ageless(_since(kept.segments, "cohort", segments_from), now),
-            lateness=_since(kept.lateness, "week", remembered),
-            pulses=kept.pulses.take(slice(-MAX_PULSES, None)),
-        )
+        maturity, state, step = self.maturity(), self._state, self.step
+        # The retention bounds what waits for a feed that has stalled.
+        now = max(self.labelled_until(progress), progress.watermark - self.config.retention)
+        if min(now, progress.clock) <= UNDATED:
+            return
+        reach = max(grid.MAX_COHORTS * step, self.config.longest_window + DAY if maturity else 0)
+        state.kept_from = max(state.kept_from, min(now, progress.clock) - reach)
+        recent = now - grid.SEGMENT_MATURITIES * maturity if maturity else state.kept_from
+        remembered = self.last_label - max(LATENESS_MEMORY, 3 * (maturity or 0)) - grid.WEEK
+        self._cells.reset(aged(since(self._cells.table, "cohort", state.kept_from), now, step))
+        self._segments.reset(ageless(since(self.segments, "cohort", recent), now))
+        self._lateness.reset(since(self._lateness.table, "week", remembered))
+        self._pulses.reset(self.pulses.take(slice(-MAX_PULSES, None)))
+        self._measure()
+        self._unpruned = 0
 
-    def _note_extent(self, cohorts: Cohorts) -> None:
-        state, cells, pulses = self._state, cohorts.cells, cohorts.pulses
-        if cells:
-            first = np.full(len(cells.series), NEVER)
-            np.minimum.at(first, cells["series"], cells["known"])
-            for (model, *_), known in zip(cells.series, first.tolist(), strict=True):
-                if known < state.first_seen.get(model, NEVER):
-                    state.first_seen[model] = known
-            state.first_cohort = min(state.first_cohort, int(cells["cohort"].min()))
-            self._changed_from = min(self._changed_from, int(first.min()))
-        if pulses and len(slots := pulses["slot"][pulses["labels"] > 0]):
-            state.first_label = min(state.first_label, int(slots.min()))
-            state.last_label = max(state.last_label, int(slots.max()) + pulse_slot(self.config))
+    def _measure(self) -> None:
+        self._late = measure(self._lateness.table)
+        if self._late and not self.config.maturity:
+            self._state.step = max(self.step, grid.step_for(self._late.delay))
 
-    def _merge(self, *names: str) -> None:
+    def _keep(self, outcomes: Table, segments: Table) -> None:
+        first_seen, first = self._state.first_seen, np.full(len(outcomes.series), NEVER)
+        np.minimum.at(first, outcomes["series"], outcomes["known"])
+        for series, known in zip(outcomes.series, first.tolist(), strict=True):
+            if known < first_seen.get(series.model, NEVER):
+                first_seen[series.model] = known
+        self._changed_from = min(self._changed_from, int(first.min()))
+        cells = by_kind(coarsened(outcomes, self.step), self.config, "cohort", "known")
+        self._unpruned += len(cells) + len(segments)
+        self._cells.add(cells)
+        self._segments.add(segments)
+
+    def _note_pulses(self, pulses: Table) -> None:
         state = self._state
-        # Lateness goes first, because it decides the step of the others.
-        for name in sorted(names, key=lambda name: name != "lateness"):
-            if not self._pending[name]:
-                continue
-            tables = [getattr(state.cohorts, name), *self._pending[name]]
-            self._pending[name].clear()
-            if name in ("cells", "segments"):
-                tables = [coarsened(table, state.step) for table in tables]
-            state.cohorts = replace(state.cohorts, **{name: merge(tables)})
-            if name == "lateness":
-                self._lateness = measure(state.cohorts.lateness)
-                if self._lateness:
-                    state.step = max(state.step, grid.step_for(self._lateness.delay))
-        if not any(self._pending.values()):
-            self._pending_rows = 0
-
-    def _look(self, model: str, now: int, clock: int) -> Outlook:
-        triangle = self.triangle(model, self.cells_of(model), now)
-        return self.outlook_of(model, triangle, clock) if triangle else Outlook()
-
-
-def _ending(outlook: Outlook, end: int) -> Outlook:
-    return replace(
-        outlook, projected={n: replace(p, end=end) for n, p in outlook.projected.items()}
-    )
-
-
-def _since(table: Table, key: str, time: int) -> Table:
-    return table.take(table[key] >= time) if table else table
-
-
-def _aged(cells: Table, now: int, step: int, maturity: int | None) -> Table:
-    """Old cohorts are needed only as totals, for the windows that reach back to them."""
-    if not cells:
-        return cells
-    count = grid.MAX_COHORTS if maturity else grid.PROMPT_COHORTS
-    cells = coarsened(cells, np.maximum(grid.aged_step(cells["cohort"], now, count), step))
-    old = cells["cohort"] < now - grid.MAX_COHORTS * step
-    return cells.with_keys(known=np.where(old, cells["cohort"], cells["known"])).summed()
-
-
-def _ageless(segments: Table, now: int) -> Table:
-    """Segments are compared as they stand now, so when a past label came no longer matters."""
-    if not segments:
-        return segments
-    known = np.where(segments["known"] < now, segments["cohort"], segments["known"])
-    return segments.with_keys(known=known).summed()
+        self._pulses.add(pulses)
+        if pulses and len(slots := pulses["slot"][pulses["labels"] > 0]):
+            state.first_label = min(state.first_label, int(slots[0]))
+            state.last_label = max(state.last_label, int(slots[-1]) + grid.pulse_slot(self.config))

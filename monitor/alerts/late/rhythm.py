@@ -9,8 +9,7 @@ import numpy as np
 from monitor.data.arrays import Ints
 from monitor.data.time import DAY, HOUR
 from monitor.delays import Delays
-from monitor.delays.cohorts import pulse_slot
-from monitor.delays.grid import WEEK
+from monitor.delays.grid import WEEK, pulse_slot
 
 MEMORY = 35 * DAY
 MAX_PAUSES = 8000

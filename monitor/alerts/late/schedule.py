@@ -55,7 +55,7 @@ def applies(view: View) -> bool:
     delays = view.delays
     if not view.late or view.record.task != "binary" or view.model not in delays.models:
         return False
-    return delays.maturity() is not None and delays.step >= FINEST_STEP
+    return bool(delays.has_ages and delays.step >= FINEST_STEP)
 
 
 def stride_of(view: View) -> int:

@@ -9,7 +9,7 @@ from monitor.alerts.detector import Finding, Readiness, View
 from monitor.alerts.late.rhythm import MARGIN, Rhythm, Silence
 from monitor.data.messages import topic_of
 from monitor.data.time import DAY, HOUR, SECOND, UNDATED
-from monitor.delays.cohorts import pulse_slot
+from monitor.delays.grid import pulse_slot
 
 ALERT = "labels_stopped"
 _BACKDATING_MEMORY = 8 * DAY
