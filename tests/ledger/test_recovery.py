@@ -4,18 +4,21 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from monitor.data import codec
 from monitor.data.events import Truth
 from monitor.errors import StateError
 from monitor.ledger import Ledger, LedgerMark
+from monitor.ledger.seen import Seen
 from tests.ledger.plain import Label, Prediction, as_predictions, config
 
 KILLED_IN_A_SAVE = """
 import os, signal, sys
 from pathlib import Path
 from monitor.data import codec
+from monitor.ledger.seen import Seen
 from tests.ledger.plain import Driver, Label, Prediction
 
 driver = Driver(Path(sys.argv[1]))
@@ -107,3 +110,14 @@ def test_a_join_that_was_not_read_to_its_end_cannot_be_saved(driver):
     next(driver.ledger.join())
     with pytest.raises(StateError, match="did not finish"):
         driver.ledger.commit()
+
+
+def test_a_waiting_suspect_is_still_the_first_copy_after_a_restart(driver, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Seen, "add", lambda seen, keys: np.ones(len(keys), bool))
+        driver.add(Prediction("a", time=1))
+    driver.save()
+    driver.restart()
+    driver.add(Prediction("a", time=2))
+    driver.join()
+    assert driver.sums == {(Prediction("a", time=1), 1): 1}
