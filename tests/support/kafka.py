@@ -94,17 +94,19 @@ class MockBroker(Broker):
 class RealBroker(Broker):
     """One KRaft node. It has a listener for each security protocol: see `address`.
 
-    `properties` are added to the broker's own. Its data lasts until `close`.
+    `properties` are added to the broker's own. `advertise` maps a protocol to another address
+    to give out for it. Its data lasts until `close`.
     """
 
     username, password = USERNAME, PASSWORD
 
-    def __init__(self, properties=None, *, heap="512m"):
+    def __init__(self, properties=None, *, heap="512m", advertise=None):
         self._home, self._heap = install(), heap
         self.folder = Path(tempfile.mkdtemp(prefix="kafka-"))
         self.ca_file = self.folder / "certificate.pem"
         self._ports = {name: free_port() for name in (*_PROTOCOLS, "CONTROLLER")}
         self.bootstrap_servers, self.options = self.address("PLAINTEXT"), {}
+        self._advertised = {name: self.address(name) for name in _PROTOCOLS} | (advertise or {})
         self._process = None
         shutil.copytree(self._home / "data", self.folder / "data")
         _write_certificate(self.ca_file, self.folder / "keystore.pem")
@@ -197,6 +199,7 @@ class RealBroker(Broker):
             "node.id": 1,
             "log.dirs": "data",
             "listeners": ",".join(f"{name}://{self.address(name)}" for name in self._ports),
+            "advertised.listeners": ",".join(map("://".join, self._advertised.items())),
             "listener.security.protocol.map": ",".join([*protocols, "CONTROLLER:PLAINTEXT"]),
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"1@{self.address('CONTROLLER')}",

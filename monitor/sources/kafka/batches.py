@@ -8,8 +8,8 @@ import io
 import logging
 import struct
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import lz4.frame
 import numpy as np
@@ -47,29 +47,36 @@ _LENGTH_END, _CRC_END = 12, 21
 _OPAQUE_HEADER = np.dtype((np.void, HEADER.itemsize))
 """NumPy copies these many times faster than it does a type with fields."""
 
+Bytes = bytes | memoryview
+
 
 class UnreadableError(ValueError):
     """Bytes that are not record batches. The message never quotes them."""
 
 
-@dataclass(frozen=True)
-class Run:
+class Bodies(NamedTuple):
+    """Where each batch has its records, once the pieces are joined."""
+
+    pieces: list[Bytes]
+    starts: Ints
+    sizes: Ints
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.pieces))
+
+
+class Run(NamedTuple):
     """Batches of one partition whose records are to be read."""
 
     partition: str
     from_offset: int
     """The first batch may begin earlier."""
     headers: Array
-    bodies: list[bytes]
+    """Opaque: view them as HEADER."""
+    bodies: Bodies
+    records: int
     skipped_offsets: int
-
-    @property
-    def records(self) -> int:
-        return int(self.headers.view(HEADER)["count"].sum())
-
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.bodies))
 
 
 class Batches:
@@ -93,44 +100,37 @@ class Batches:
         """At least one batch. Moves `next_offset` past all that it uses up."""
         headers = self._headers.view(HEADER)
         records = np.cumsum(headers["count"] * self._wanted)
-        stop = max(1, int(np.searchsorted(records, max_records, "right")))
-        chosen = np.flatnonzero(self._wanted[:stop])
+        used = max(1, int(np.searchsorted(records, max_records, "right")))
+        chosen = np.flatnonzero(self._wanted[:used])
         bodies = self._bodies(chosen, max_bytes)
-        skipped = 0
-        if len(bodies) < len(chosen):
-            stop = chosen[len(bodies)] + (not bodies)
-            chosen = chosen[: len(bodies)]
-        last = headers[stop - 1]
+        read = len(bodies.sizes)
+        too_large = len(chosen) > 0 and read == 0
+        if read < len(chosen):
+            used = chosen[read] + too_large
+        last = headers[used - 1]
         # Compaction keeps a batch's last offset, even where it removes that record.
         end = max(self.next_offset, int(last["base_offset"]) + int(last["last_offset_delta"]) + 1)
-        if not bodies and self._wanted[stop - 1]:
-            skipped = end - max(self.next_offset, int(last["base_offset"]))
+        skipped = end - max(self.next_offset, int(last["base_offset"])) if too_large else 0
+        if skipped:
             message = "%s: SKIPPED %d offsets before %d, in a batch that unpacks to over %d MiB"
             log.error(message, self.partition, skipped, end, MAX_BATCH_BYTES >> 20)
-        run = Run(self.partition, self.next_offset, self._headers[chosen], bodies, skipped)
+        own = self._headers[chosen[:read]]
+        run = Run(self.partition, self.next_offset, own, bodies, int(records[used - 1]), skipped)
         self.next_offset, self.leader_epoch = end, int(last["leader_epoch"])
-        self._bounds, self._headers = self._bounds[stop:], self._headers[stop:]
-        self._wanted = self._wanted[stop:]
+        self._bounds, self._headers = self._bounds[used:], self._headers[used:]
+        self._wanted = self._wanted[used:]
         return run
 
-    def _bodies(self, chosen: Ints, max_bytes: int) -> list[bytes]:
-        """Stops early once past `max_bytes`, and before a batch that is too large."""
+    def _bodies(self, chosen: Ints, max_bytes: int) -> Bodies:
         starts, ends = self._bounds[chosen] + HEADER.itemsize, self._bounds[chosen + 1]
-        data = self._data
-        bodies = [data[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
         codecs = self._headers.view(HEADER)["attributes"][chosen] & CODEC
-        compressed = np.flatnonzero(codecs)
-        decompress = _decompressors() if len(compressed) else {}
-        for index, codec in zip(compressed.tolist(), codecs[compressed].tolist(), strict=True):
-            try:
-                body = bodies[index] = decompress[codec](bodies[index])
-            except Exception as error:  # Each codec has errors of its own.
-                raise UnreadableError(f"a batch cannot be decompressed (codec {codec})") from error
-            if len(body) > MAX_BATCH_BYTES:
-                return bodies[:index]
-            if (max_bytes := max_bytes - len(body)) < 0:
-                return bodies[: index + 1]
-        return bodies
+        if len(chosen) and not codecs.any():
+            whole = memoryview(self._data)[starts[0] : ends[-1]]
+            return Bodies([whole], starts - starts[0], ends - starts)
+        packed = zip(codecs.tolist(), starts.tolist(), ends.tolist(), strict=True)
+        pieces = _decompress(((codec, self._data[a:b]) for codec, a, b in packed), max_bytes)
+        sizes = np.array([len(piece) for piece in pieces], np.int64)
+        return Bodies(pieces, np.cumsum(sizes) - sizes, sizes)
 
 
 def _sound_batches(data: bytes) -> tuple[Ints, Array]:
@@ -188,15 +188,29 @@ def _holds_data(headers: Array, aborted: Iterable[tuple[int, int]]) -> Bools:
     return wanted
 
 
-def _decompressors() -> dict[int, Callable[[bytes], bytes]]:
-    """Snappy and LZ4 cannot expand more than 255 times. The others are stopped at the limit."""
+def _decompress(bodies: Iterable[tuple[int, bytes]], max_bytes: int) -> list[Bytes]:
+    """Stops once past `max_bytes`, and before a batch that is too large."""
     zstd = zstandard.ZstdDecompressor()
-    return {
+    # Snappy and LZ4 cannot expand more than 255 times. The others are stopped at the limit.
+    codecs: dict[int, Callable[[bytes], bytes]] = {
+        0: bytes,
         1: lambda body: _bounded(gzip.GzipFile(fileobj=io.BytesIO(body)).read),
         2: snappy_decode,
         3: lz4.frame.decompress,
         4: lambda body: _bounded(zstd.stream_reader(body, read_across_frames=True).read),
     }
+    pieces: list[Bytes] = []
+    for codec, body in bodies:
+        try:
+            piece = codecs[codec](body)
+        except Exception as error:  # Each codec has errors of its own.
+            raise UnreadableError(f"a batch cannot be decompressed (codec {codec})") from error
+        if len(piece) > MAX_BATCH_BYTES:
+            break
+        pieces.append(piece)
+        if (max_bytes := max_bytes - len(piece)) < 0:
+            break
+    return pieces
 
 
 def _bounded(read: Callable[[int], bytes]) -> bytes:

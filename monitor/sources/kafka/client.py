@@ -23,8 +23,8 @@ _DEFAULTS: Options = {
     "client_id": "monitor",
     "bootstrap_timeout_ms": 5000,
     "reconnect_backoff_max_ms": 2000,
-    "fetch_max_bytes": 8 * 2**20,
-    "max_partition_fetch_bytes": 8 * 2**20,
+    "fetch_max_bytes": 12 * 2**20,
+    "max_partition_fetch_bytes": 12 * 2**20,
     # The broker gathers a trickle for us, so that we wake twice a second.
     "fetch_min_bytes": 2**18,
     "fetch_max_wait_ms": 400,
@@ -160,8 +160,8 @@ def _api_version(value: object) -> tuple[int, ...] | None:
     if value == "auto":
         return None
     version = tuple(int(part) for part in re.findall(r"\d+", str(value)))
-    if len(version) not in (2, 3) or version < (0, 11):
-        raise _wrong("api_version", "must be a Kafka version from 0.11 on, such as 2.8")
+    if len(version) not in (2, 3) or version < (1, 0):
+        raise _wrong("api_version", "must be a Kafka version from 1.0 on, such as 2.8")
     return version
 
 

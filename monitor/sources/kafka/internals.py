@@ -3,7 +3,6 @@
 `BulkConsumer` is a KafkaConsumer, for `assign()` or `subscribe()`, whose fetches become columns.
 """
 
-import ssl
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import Fetcher
-from kafka.errors import KafkaConnectionError, KafkaError, for_code
+from kafka.errors import KafkaError, for_code
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
@@ -22,6 +21,7 @@ from kafka.protocol.metadata import MetadataRequest
 from monitor.data.messages import Messages, partition_name
 from monitor.sources.kafka.batches import Batches, Run, UnreadableError
 from monitor.sources.kafka.faults import ConnectError
+from monitor.sources.kafka.frames import FrameReader
 from monitor.sources.kafka.records import unpack
 
 MAX_RECORDS = 100_000
@@ -51,7 +51,7 @@ class Polled:
 
 
 class _Connections(KafkaConnectionManager):  # type: ignore[misc]
-    """Keeps the cause of a failed connection, which kafka-python only logs."""
+    """Reads whole responses, and keeps the cause of a failure, which kafka-python only logs."""
 
     def __init__(self, net: Any, **options: Any) -> None:
         self.failures: dict[object, ConnectError] = {}
@@ -70,38 +70,29 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
             advertised = not self.cluster.is_bootstrap(node.node_id)
             self.failures[node.node_id] = ConnectError(node.host, node.port, advertised, cause)
 
+        def connected(transport: Any) -> None:
+            type(conn).connection_made(conn, transport)
+            parser = conn.parser
+            transport._sock_recv = FrameReader(transport._sock, parser._max_frame_size).receive
+            parser.receive_bytes = lambda frames: [parser._process_response(f) for f in frames]
+
         conn.init_future.add_callback(lambda _: self.failures.pop(node.node_id, None))
         conn.init_future.add_errback(failed)
         if self.cluster.is_bootstrap(node.node_id):
             conn.close_future.add_errback(failed)
+        conn.connection_made = connected
         await super()._connect(node, conn, **options)
 
     async def _build_transport(self, node: Any, timeout_at: float) -> Any:
         # The TLS handshake has no timeout of its own.
         building = self.call_soon(super()._build_transport, node, timeout_at)
-        transport = await self.wait_for(building, max(0, timeout_at - time.monotonic()) * 1000)
-        transport._sock_recv = lambda: _receive(transport._sock)
-        return transport
+        return await self.wait_for(building, max(0, timeout_at - time.monotonic()) * 1000)
 
     def send(self, request: Any, *args: Any, **options: Any) -> Any:
         if isinstance(request, FetchRequest):
             # From version 12, decoding copies the rest of the response once for each partition.
             request.API_VERSION = min(11, self.broker_version_data.api_version(request))
         return super().send(request, *args, **options)
-
-
-def _receive(socket: Any) -> tuple[bytes, Exception | None]:
-    """In place of reads of 4 KiB."""
-    chunks = []
-    try:
-        while chunk := socket.recv(2**18):
-            chunks.append(chunk)
-    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
-        return b"".join(chunks), None
-    except OSError as error:
-        return b"", KafkaConnectionError(error)
-    # A broker says why it refuses a login, and hangs up. The next read sees that again.
-    return b"".join(chunks), None if chunks else KafkaConnectionError("socket disconnected")
 
 
 def _client(**options: Any) -> Any:
@@ -185,7 +176,7 @@ class _BulkFetcher(Fetcher):  # type: ignore[misc]
             taken[partition] = batches, run
             if batches:
                 self.waiting.append((partition, batches))
-            records, size = records - run.records, size - run.size
+            records, size = records - run.records, size - run.bodies.size
             if records <= 0 or size <= 0:
                 break
         return taken
@@ -218,6 +209,7 @@ class BulkConsumer(KafkaConsumer):  # type: ignore[misc]
                 self._client.close()  # Or its thread would stay.
             raise
         self._fetcher = _BulkFetcher(self._client, self._subscription, **self.config)
+        self._asked_at = deque([time.monotonic()], maxlen=2)
 
     def poll_messages(self, timeout_ms: int) -> Polled:
         config, share = self._fetcher.config, max(1, len(self.assignment()))
@@ -227,6 +219,7 @@ class BulkConsumer(KafkaConsumer):  # type: ignore[misc]
         polled: Polled = self.poll(timeout_ms) or Polled()
         if not self._fetcher.waiting:
             self._fetcher.send_fetches()  # The broker works while the caller does.
+            self._asked_at.append(time.monotonic())
         return polled
 
     def next_offset(self, partition: TopicPartition) -> int | None:
@@ -235,15 +228,14 @@ class BulkConsumer(KafkaConsumer):  # type: ignore[misc]
 
     def lags(self) -> dict[TopicPartition, int | None]:
         """Offsets left to read, up to any open transaction. None where the leader is silent."""
-        fetcher, since = self._fetcher, time.monotonic() - _SILENCE_SECONDS
-        lags: dict[TopicPartition, int | None] = {}
-        for partition in self.assignment():
-            end, offset = fetcher.end_offset.get(partition, -1), self.next_offset(partition)
-            heard = fetcher.answered_at.get(partition, since) > since or fetcher.waiting
-            lags[partition] = (
-                max(0, end - offset) if heard and end >= 0 and offset is not None else None
-            )
-        return lags
+        return {partition: self._lag(partition) for partition in self.assignment()}
+
+    def _lag(self, partition: TopicPartition) -> int | None:
+        # Silence counts from when we asked, so that a slow caller does not look like a dead leader.
+        since = self._asked_at[0] - _SILENCE_SECONDS
+        heard = self._fetcher.answered_at.get(partition, since) > since
+        end, offset = self._fetcher.end_offset.get(partition, -1), self.next_offset(partition)
+        return max(0, end - offset) if heard and end >= 0 and offset is not None else None
 
     def describe(self, topics: Sequence[str] | None, timeout_ms: int) -> dict[str, Topic]:
         """Asks a broker, never the cache. None stands for all topics."""

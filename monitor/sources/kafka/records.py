@@ -5,6 +5,7 @@ varints, and bytes follow their length. See https://kafka.apache.org/documentati
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +14,14 @@ from monitor.data.arrays import Array, Ints
 from monitor.data.events import Text
 from monitor.data.messages import Messages
 from monitor.data.time import UNDATED
-from monitor.sources.kafka.batches import HEADER, LOG_APPEND_TIME, Run, UnreadableError
+from monitor.sources.kafka.batches import HEADER, LOG_APPEND_TIME, Bodies, Run, UnreadableError
 
 SCHEMA_HEADER = "__value_schema_id"
 
 _SHORTEST_RECORD = 7
 _LONGEST_VARINT = 10
+_MAX_HEADERS = 256
+"""Of one record. Any after these are passed over."""
 _FEW_BATCHES = 40
 """With fewer, a step of NumPy costs more than a step of Python for each."""
 _LAST_MILLISECOND = 2**61 // 1000
@@ -26,16 +29,15 @@ _LAST_MILLISECOND = 2**61 // 1000
 
 def unpack(runs: Sequence[Run]) -> Messages | None:
     """Raises UnreadableError unless every byte is accounted for."""
-    bodies = [body for run in runs for body in run.bodies]
-    if not bodies:
+    runs = [run for run in runs if len(run.headers)]
+    if not runs:
         return None
     headers = np.concatenate([run.headers for run in runs]).view(HEADER)
-    sizes = np.fromiter(map(len, bodies), np.int64, len(bodies))
     counts = headers["count"].astype(np.int64)
+    data, starts, sizes = _joined([run.bodies for run in runs])
     _expect((counts > 0) & (counts * _SHORTEST_RECORD <= sizes))
-    data = b"".join(bodies)
 
-    fields = _Fields(np.frombuffer(data, np.uint8), _record_starts(data, sizes, counts))
+    fields = _Fields(np.frombuffer(data, np.uint8), _record_starts(data, starts, sizes, counts))
     length = fields.number()
     end = fields.at + length
     fields.at += 1  # The attributes, which are unused.
@@ -46,7 +48,7 @@ def unpack(runs: Sequence[Run]) -> Messages | None:
     schema = _schema_header(fields, end)
     _expect(fields.at == end)
 
-    run_of_batch = np.repeat(np.arange(len(runs)), [len(run.bodies) for run in runs])
+    run_of_batch = np.repeat(np.arange(len(runs)), [len(run.headers) for run in runs])
     run_of = np.repeat(run_of_batch, counts)
     _expect((offset[1:] > offset[:-1]) | (run_of[1:] != run_of[:-1]))
     new = offset >= np.array([run.from_offset for run in runs])[run_of]
@@ -59,6 +61,15 @@ def unpack(runs: Sequence[Run]) -> Messages | None:
         offset=offset[rows],
         time=time[rows],
         schema_header=schema and _binary(data, schema[0][rows], schema[1][rows]),
+    )
+
+
+def _joined(parts: list[Bodies]) -> tuple[bytes, Ints, Ints]:
+    shifts = accumulate((part.size for part in parts), initial=0)
+    return (
+        b"".join([piece for part in parts for piece in part.pieces]),
+        np.concatenate([part.starts + shift for part, shift in zip(parts, shifts, strict=False)]),
+        np.concatenate([part.sizes for part in parts]),
     )
 
 
@@ -99,13 +110,13 @@ class _Fields:
         return start, size
 
 
-def _record_starts(data: bytes, sizes: Ints, counts: Ints) -> Ints:
+def _record_starts(data: bytes, firsts: Ints, sizes: Ints, counts: Ints) -> Ints:
     """A record's length leads to the next, so we step through the k-th of all batches at once."""
     view = np.frombuffer(data, np.uint8)
     starts = np.empty(counts.sum(), np.int64)
     order = np.argsort(-counts, kind="stable")
-    ends = np.cumsum(sizes)[order]
-    at, slot, counts = ends - sizes[order], (np.cumsum(counts) - counts)[order], counts[order]
+    at, ends = firsts[order], (firsts + sizes)[order]
+    slot, counts = (np.cumsum(counts) - counts)[order], counts[order]
     together = int(counts[_FEW_BATCHES]) if len(counts) > _FEW_BATCHES else 0
     pairs = np.ndarray(len(data) - 1, "<u2", data, strides=(1,))
     try:
@@ -113,7 +124,7 @@ def _record_starts(data: bytes, sizes: Ints, counts: Ints) -> Ints:
             here = at[:active]
             starts[slot[:active] + k] = here
             step = _RECORD_SIZE[pairs[here]]
-            here += step if step.all() else _record_sizes(view, here)
+            here += step if np.count_nonzero(step) == active else _record_sizes(view, here)
         for batch in np.flatnonzero(counts > together).tolist():
             rest = slice(slot[batch] + together, slot[batch] + counts[batch])
             *starts[rest], at[batch] = _walk(data, int(at[batch]), int(counts[batch]) - together)
@@ -167,7 +178,7 @@ def _schema_header(fields: _Fields, end: Ints) -> tuple[Ints, Ints] | None:
     name = np.frombuffer(SCHEMA_HEADER.encode(), np.uint8)
     start, size = fields.at.copy(), np.full(len(end), -1)
     rows = np.flatnonzero(count)
-    for k in range(1, int(count.max()) + 1):
+    for k in range(1, min(int(count.max()), _MAX_HEADERS) + 1):
         header = _Fields(fields.data, fields.at[rows])
         (key, key_size), (value, value_size) = header.span(end[rows]), header.span(end[rows])
         fields.at[rows] = header.at
@@ -177,6 +188,7 @@ def _schema_header(fields: _Fields, end: Ints) -> tuple[Ints, Ints] | None:
             found = found[(keys == name).all(axis=1)]
             start[rows[found]], size[rows[found]] = value[found], value_size[found]
         rows = rows[count[rows] > k]
+    fields.at[rows] = end[rows]
     return (start, size) if (size >= 0).any() else None
 
 
