@@ -1,5 +1,6 @@
 """Array types, and the few array operations that every stage needs."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +17,17 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
     """NaN, which stands for undefined, where the denominator is not positive."""
     top, bottom = np.asarray(numerator, float), np.asarray(denominator, float)
     undefined = np.full(np.broadcast_shapes(top.shape, bottom.shape), np.nan)
-    return np.divide(top, bottom, out=undefined, where=bottom > 0)
+    np.divide(top, bottom, out=undefined, where=bottom > 0)
+    return undefined
+
+
+def total(values: Array, axis: int | tuple[int, ...]) -> Floats:
+    return np.asarray(values.sum(axis=axis), float)
+
+
+def sum_into(shape: tuple[int, ...], cell: Ints, values: Array) -> Floats:
+    """An array of sums, given each value's flat index in it."""
+    return np.bincount(cell, values, math.prod(shape)).astype(float, copy=False).reshape(shape)
 
 
 class Groups(NamedTuple):
@@ -27,7 +38,7 @@ class Groups(NamedTuple):
     """One row of each group."""
 
     def sum(self, values: Array) -> Floats:
-        return np.bincount(self.of_row, values, len(self.example)).astype(float, copy=False)
+        return sum_into(self.example.shape, self.of_row, values)
 
 
 def group_rows(keys: Sequence[Array]) -> Groups:

@@ -36,7 +36,7 @@ def format_duration(duration: int) -> str:
     >>> format_duration(DAY + 2 * HOUR + 5 * MINUTE)
     '1d2h'
     """
-    parts = []
+    parts: list[str] = []
     for unit in "dhms":
         count, duration = divmod(duration, _UNITS[unit])
         if count or parts:

@@ -78,7 +78,7 @@ class Engine:
         if not from_kafka:
             self.state.positions |= _positions_after(batch)
         batch = self._new_rows(batch)
-        batch = self.state.roster.admit(batch, self.config, self.quiet_before)
+        batch = self.state.roster.admit(batch, self.config, self.quiet_before(_latest(batch)))
         if self.ledger:
             batch = replace(batch, binary=self.ledger.add(batch.binary, batch.labels))
         elif from_kafka and batch.binary:
@@ -150,10 +150,11 @@ class Engine:
         lags = [at.lag or 0 for at in self.progress.positions.values()]
         return self.progress.wall > UNDATED and sum(lags) < _BACKLOG
 
-    @property
-    def quiet_before(self) -> int:
-        """A model or a value last seen before this is in no window, and may lose its place."""
-        return self.clock - self.config.longest_window - (self.progress.maturity or 0) - DAY
+    def quiet_before(self, arriving: int) -> int:
+        """A model or a value last seen before this is in no window once the clock has reached
+        `arriving`, and may lose its place."""
+        reach = self.config.longest_window + (self.progress.maturity or 0) + DAY
+        return max(self.clock, arriving) - reach
 
     @property
     def ids_known_from(self) -> int:
@@ -214,3 +215,7 @@ def _positions_after(batch: Batch) -> dict[str, Position]:
     events = batch.binary
     last = events.partition.largest(events.offset) if events else {}
     return {partition: Position(offset + 1) for partition, offset in last.items()}
+
+
+def _latest(batch: Batch) -> int:
+    return max((int(events.time.max()) for events in batch.predictions.values()), default=UNDATED)

@@ -68,6 +68,11 @@ class Roster:
             return "too_many_models"
         return "" if self.tasks[model] == task else "wrong_task"
 
+    def frozen(self) -> "Roster":
+        """A copy that another thread may ask `shown_as`."""
+        values = {name: dict(places) for name, places in self.values.items()}
+        return Roster(models=dict(self.models), values=values)
+
     def shown_as(self, series: Series) -> Series | None:
         """The history of a value that has lost its place is pooled. That of a model is dropped."""
         if series.model not in self.models:

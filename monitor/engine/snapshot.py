@@ -9,10 +9,9 @@ from monitor.alerts.watch import AlertStatus
 from monitor.config.settings import Config, Task
 from monitor.data.progress import Progress
 from monitor.data.table import Series
-from monitor.data.time import UNDATED
 from monitor.delays import Delays, Outlook
 from monitor.engine.roster import Roster
-from monitor.history.history import FOREVER, History, Span
+from monitor.history.history import History, Span, Total
 from monitor.history.windows import ALL, layout_at, spans_ending_by, spans_ending_now
 from monitor.ledger import LedgerStats
 from monitor.metrics.figures import Needs
@@ -48,13 +47,16 @@ class Snapshot:
     """By model, in the order of their names."""
     first_seen: dict[str, int]
     spans: dict[Basis, dict[str, Span]]
-    totals: dict[Span, Summary]
+    totals: dict[Span, Total]
     trend: Summary
     outlook: dict[str, Outlook]
     alerts: AlertStatus
     ledger: LedgerStats | None
     refused: dict[str, str]
     """Models whose figures would mislead, and why."""
+    shown_as: Callable[[Series], Series | None]
+    """Drops or pools series."""
+    _shown: dict[Span, Summary] = field(default_factory=dict, init=False)
 
     def windows(self, model: str) -> Iterator[tuple[Basis, str, Window]]:
         clock = self.progress.clock
@@ -72,21 +74,18 @@ class Snapshot:
                     knows=Needs.NO_LABELS if late else Needs.CAUGHT_FRAUDS,
                     start=min(start, span.end - 1),
                     end=min(span.end - 1, clock),
-                    summary=self.totals[span],
+                    summary=self.summary(span),
                     trend=self.trend,
                     layout=layout_at(clock, self.config),
                 )
                 yield "current" if late else "final", name, window
 
-    def renamed(self, rename: Callable[[Series], Series | None]) -> "Snapshot":
-        """With some series dropped or pooled."""
-        totals = {
-            span: total
-            if all(rename(series) == series for series in total.series)
-            else merge([total.renamed(rename)])
-            for span, total in self.totals.items()
-        }
-        return replace(self, totals=totals)
+    def summary(self, span: Span) -> Summary:
+        if span not in self._shown:
+            total = self.totals[span].read()
+            as_it_is = all(self.shown_as(series) == series for series in total.series)
+            self._shown[span] = total if as_it_is else merge([total.renamed(self.shown_as)])
+        return self._shown[span]
 
 
 def take_snapshot(
@@ -103,7 +102,7 @@ def take_snapshot(
 ) -> Snapshot:
     spans = _spans(config, progress, history)
     totals = history.totals(span for named in spans.values() for span in named.values())
-    snapshot = Snapshot(
+    return Snapshot(
         config=config,
         progress=progress,
         counts=counts,
@@ -115,9 +114,9 @@ def take_snapshot(
         outlook=delays.outlook(progress),
         alerts=alerts,
         ledger=ledger,
-        refused=_refusals(totals[Span(UNDATED, FOREVER)], roster.tasks, config),
+        refused=_refusals(history.state.trend, roster.tasks, config),
+        shown_as=roster.frozen().shown_as,
     )
-    return snapshot.renamed(roster.shown_as)
 
 
 def _spans(config: Config, progress: Progress, history: History) -> dict[Basis, dict[str, Span]]:
@@ -130,12 +129,12 @@ def _spans(config: Config, progress: Progress, history: History) -> dict[Basis, 
     return {"final": final if config.silence_is_legit else final | {ALL: now[ALL]}, "current": now}
 
 
-def _refusals(everything: Summary, tasks: dict[str, Task], config: Config) -> dict[str, str]:
-    errors = everything["errors"]
+def _refusals(trend: Summary, tasks: dict[str, Task], config: Config) -> dict[str, str]:
+    errors = trend["errors"].summed("series")
     if not errors:
         return {}
     only_binary = (errors["not_binary"] == 0) & (errors["weight"] > 0)
-    suspects = [errors.series[code] for code in errors["series"][only_binary]]
+    suspects = [errors.series[code].model for code in errors["series"][only_binary]]
     return {
         model: (
             f"The predictions and actual values of model {model!r} are all 0 or 1, which looks "
@@ -143,6 +142,6 @@ def _refusals(everything: Summary, tasks: dict[str, Task], config: Config) -> di
             f"{config.fields.prediction} --set fields.label={config.fields.actual}, or confirm "
             "with --set task=regression"
         )
-        for model, segment, _ in suspects
-        if not segment and tasks.get(model) == "regression" and not config.for_model(model).task
+        for model in suspects
+        if tasks.get(model) == "regression" and not config.for_model(model).task
     }

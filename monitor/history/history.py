@@ -1,7 +1,7 @@
 """Bucketed summaries in a store, and their totals over spans of time."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -41,6 +41,22 @@ class Piece(NamedTuple):
     rows: int
 
 
+class Total:
+    """The summary of a span. Its parts are merged when it is first read, by whichever thread."""
+
+    def __init__(self, *parts: Summary) -> None:
+        self._parts = parts
+
+    def read(self) -> Summary:
+        if len(parts := self._parts) != 1:
+            self._parts = parts = (merge(parts),)
+        return parts[0]
+
+    def plus(self, summary: Summary) -> "Total":
+        parts = self._parts
+        return Total(self.read(), summary) if _too_many(parts[1:]) else Total(*parts, summary)
+
+
 @dataclass
 class HistoryState:
     pieces: dict[int, Piece] = field(default_factory=dict)
@@ -60,7 +76,7 @@ class History:
         self.state = state
         self._store = store
         self._unsettled: list[Summary] = []
-        self._totals: dict[Span, list[Summary]] = {}
+        self._totals: dict[Span, Total] = {}
 
     def add(self, summary: Summary, layout: Layout) -> None:
         if summary.rows:
@@ -78,7 +94,8 @@ class History:
         for start, summary in added.by_bucket():
             span = Span(*layout.bucket(start))
             self._put(span, summary)
-            self._extend_totals(span, summary)
+            held = {own: total for own, total in self._totals.items() if own.holds(span)}
+            self._totals |= {own: total.plus(summary) for own, total in held.items()}
         self._merge_pieces(layout)
 
     def edge_before(self, time: int) -> int:
@@ -86,30 +103,26 @@ class History:
         spans = (piece.span for piece in self.state.pieces.values())
         return min((start for start, end in spans if start < time < end), default=time)
 
-    def totals(self, spans: Iterable[Span]) -> dict[Span, Summary]:
+    def totals(self, spans: Iterable[Span]) -> dict[Span, Total]:
         """The settled events of each span. Totals are kept for the next call, to be added to."""
-        totals = {span: self._total(span) for span in set(spans)}
-        self._totals = {span: [total] for span, total in totals.items()}
-        return totals
+        self._totals = {span: self._totals.get(span) or self._build(span) for span in set(spans)}
+        return dict(self._totals)
 
-    def _total(self, span: Span) -> Summary:
+    def _build(self, span: Span) -> Total:
+        """Where only its end has moved on, a total is extended."""
         kept = [known for known in self._totals if known.start == span.start and span.holds(known)]
         known = max(kept, default=Span(span.start, span.start))
-        parts = self._totals.get(known, [])
-        missing = [
+        missing = (
             number
             for number, piece in self.state.pieces.items()
             if span.holds(piece.span) and not known.holds(piece.span)
-        ]
-        return parts[0] if len(parts) == 1 and not missing else self._merged(missing, parts)
+        )
+        return self._with_pieces(self._totals.get(known, Total()), missing)
 
-    def _merged(self, numbers: Iterable[int], parts: Iterable[Summary] = ()) -> Summary:
-        held = list(parts)
+    def _with_pieces(self, total: Total, numbers: Iterable[int]) -> Total:
         for number in numbers:
-            held.append(self._store[number])
-            if _too_many(held[1:]):
-                held = [merge(held)]
-        return merge(held)
+            total = total.plus(self._store[number])
+        return total
 
     def _put(self, span: Span, summary: Summary) -> None:
         self._store[self.state.next_piece] = summary
@@ -118,13 +131,6 @@ class History:
         # A total that ends or starts inside this piece can no longer be told from it.
         for total in [total for total in self._totals if _cuts(total, span)]:
             del self._totals[total]
-
-    def _extend_totals(self, span: Span, summary: Summary) -> None:
-        for total, parts in list(self._totals.items()):
-            if total.holds(span):
-                parts.append(summary)
-                if _too_many(parts[1:]):
-                    self._totals[total] = [merge(parts)]
 
     def _extend_trend(self, added: Summary, layout: Layout) -> None:
         counts = Summary({name: added[name] for name in _TRENDS})
@@ -140,7 +146,7 @@ class History:
             if chosen := _worth_merging({number: pieces[number].rows for number in numbers}):
                 # A piece made under other windows may be wider than its bucket is now.
                 end = max(bucket.end, *(pieces[number].span.end for number in chosen))
-                self._put(Span(bucket.start, end), self._merged(chosen))
+                self._put(Span(bucket.start, end), self._with_pieces(Total(), chosen).read())
                 for number in chosen:
                     del self._store[number], pieces[number]
 
@@ -153,7 +159,7 @@ def _worth_merging(rows: dict[int, int]) -> list[int]:
     return others if len(others) >= _MOST_PIECES else []
 
 
-def _too_many(summaries: list[Summary]) -> bool:
+def _too_many(summaries: Sequence[Summary]) -> bool:
     return len(summaries) > 200 or sum(summary.rows for summary in summaries) > _ROWS_AT_ONCE
 
 

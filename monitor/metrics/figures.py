@@ -1,6 +1,5 @@
 """How a figure is declared. The JSON report, the gauges and the reference page follow from it."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 
 from monitor.config.settings import Config
-from monitor.data.arrays import Floats
+from monitor.data.arrays import Floats, sum_into
 from monitor.data.table import Series, Table
 from monitor.summaries.summary import Summary
 
@@ -66,7 +65,7 @@ class View:
         if not table:
             return np.zeros(shape)
         cell = np.ravel_multi_index([table[key] for key in ("series", *axes)], shape)
-        return np.bincount(cell, table[column], math.prod(shape)).reshape(shape)
+        return sum_into(shape, np.asarray(cell), table[column])
 
     def where_known(self, values: Floats) -> Floats:
         """NaN for the series whose caught frauds are not known."""

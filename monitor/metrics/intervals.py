@@ -47,4 +47,5 @@ def mean_interval(
 def _gamma_quantile(mean: Floats, variance: Floats, z: float) -> Floats:
     """Wilson and Hilferty's approximation."""
     ninth = ratio(variance, 9 * mean * mean)
-    return mean * np.maximum(1 - ninth + z * np.sqrt(ninth), 0) ** 3
+    root: Floats = np.maximum(1 - ninth + z * np.sqrt(ninth), 0)
+    return mean * root * root * root

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from monitor.data.arrays import Floats, ratio
+from monitor.data.arrays import Floats, ratio, total
 from monitor.metrics.figures import Catalogue, Keyed
 
 
@@ -48,7 +48,7 @@ def _average(values: Floats, weights: Floats) -> Floats:
 
 def _macro(view: Classified, values: Floats) -> Floats:
     _, predicted, actual = margins(view)
-    return _average(values, 1.0 * (predicted + actual > 0))
+    return _average(values, np.sign(predicted + actual))
 
 
 def _weighted(view: Classified, values: Floats) -> Floats:
@@ -76,15 +76,15 @@ def baseline_accuracy(view: Classified) -> Floats:
 def mcc(view: Classified) -> Floats:
     """Matthews' correlation between predicted and actual classes, from -1 to 1."""
     right, predicted, actual = margins(view)
-    total = actual.sum(axis=1, keepdims=True)
-    right, predicted, actual = (ratio(margin, total) for margin in (right, predicted, actual))
+    everything = actual.sum(axis=1, keepdims=True)
+    right, predicted, actual = (ratio(margin, everything) for margin in (right, predicted, actual))
     covariance = (right - predicted * actual).sum(axis=1)
     return ratio(covariance, np.sqrt(_variety(predicted) * _variety(actual)))
 
 
 def _variety(shares: Floats) -> Floats:
     """1 - Σp², in a form that is exactly 0 for a single class."""
-    return (shares * (shares.sum(axis=1, keepdims=True) - shares)).sum(axis=1)
+    return total(shares * (shares.sum(axis=1, keepdims=True) - shares), axis=1)
 
 
 @PER_CLASS.figure(by=("class",), path="classes.{class}.precision")

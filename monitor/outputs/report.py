@@ -22,7 +22,7 @@ SEGMENT_CURVE_POINTS = 40
 
 def report(snapshot: Snapshot, *, segment_curves: bool = False) -> Json:
     counts, progress = snapshot.counts, snapshot.progress
-    result = {
+    result: Json = {
         "clock": format_time(progress.clock),
         "maturity_seconds": progress.maturity and progress.maturity / SECOND,
         "events": {

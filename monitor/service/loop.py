@@ -85,7 +85,7 @@ class Service:
         """About the process, as it is now and not as of the snapshot."""
         families = Families()
         self._feed.add_metrics(families)
-        taken_at = self.published and self.published.taken_at
+        taken_at = self.published.taken_at if self.published else None
         families.add("snapshot_timestamp_seconds", "When the figures were taken.", taken_at)
         if self.stored.directory:
             help = "When the state was last saved."

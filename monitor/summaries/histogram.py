@@ -79,13 +79,13 @@ def _sorted_rows(histograms: Groups, low: Ints, by_score: Ints | None) -> tuple[
 def _bin_openings(histogram: Ints, low: Ints, high: Ints, budget: Ints) -> Bools:
     """Which of the sorted rows begin a bin. At level n, a bin ignores the n lowest bits."""
     first = np.r_[True, histogram[1:] != histogram[:-1]]
-    joins_at = np.where(first, _LEVELS, _differing_bits(low, np.roll(low, 1)))
+    joins_at: Ints = np.where(first, _LEVELS, _differing_bits(low, np.roll(low, 1)))
     joining = np.bincount(histogram * (_LEVELS + 1) + joins_at, None, len(budget) * (_LEVELS + 1))
     joined = np.cumsum(joining.reshape(len(budget), -1), axis=1)
-    level = np.argmax(joined[:, -1:] - joined <= budget[:, None], axis=1)
+    fitting = np.argmax(joined[:, -1:] - joined <= budget[:, None], axis=1)
     # A bin that is already wide cannot be split again.
     widest = np.maximum.reduceat((low ^ high).view(np.uint64), np.flatnonzero(first))
-    level = np.maximum(level, _differing_bits(widest.view(np.int64), 0))
+    level: Ints = np.maximum(fitting, _differing_bits(widest.view(np.int64), 0))
     return joins_at > level[histogram]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.data.arrays import Floats, ratio
+from monitor.data.arrays import Floats, ratio, total
 from monitor.data.events import Truth
 from monitor.metrics.binary.view import BINARY, FLAGGED, FN, FP, LABELLED, PASSED, TP, BinaryView
 from monitor.metrics.figures import Keyed, Needs
@@ -19,13 +19,13 @@ _EVERY_CELL = (1, 2)
 @BINARY.figure("count", needs=Needs.NO_LABELS, per_segment=True)
 def events(view: BinaryView) -> Floats:
     """Events in the window, labelled or not."""
-    return view.sums["events"].sum(axis=_EVERY_CELL)
+    return total(view.sums["events"], _EVERY_CELL)
 
 
 @BINARY.figure("count", needs=Needs.LABELS)
 def unlabelled(view: BinaryView) -> Floats:
     """Events whose truth is not known. They are in no figure that needs it."""
-    return events(view) - view.sums["events"][:, LABELLED].sum(axis=_EVERY_CELL)
+    return events(view) - total(view.sums["events"][:, LABELLED], _EVERY_CELL)
 
 
 @BINARY.figure(needs=Needs.NO_LABELS, per_segment=True)

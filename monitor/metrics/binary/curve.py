@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.data.arrays import Bools, Floats, ratio
+from monitor.data.arrays import Bools, Floats, ratio, sum_into
 from monitor.data.events import Truth
 from monitor.data.table import Table
 from monitor.summaries.scale import score_of
@@ -35,7 +35,7 @@ class Curve:
         values = self._scores[column]
         if truth is not None:
             values = values * (self._scores["truth"] == truth)
-        return np.bincount(self._place, values, self.shape[0] * self.shape[1]).reshape(self.shape)
+        return sum_into(self.shape, self._place, values)
 
     def _edge(self, key: str) -> Floats:
         edge = np.full(self.shape, np.nan)

@@ -3,9 +3,19 @@
 import numpy as np
 
 from monitor.config.settings import Price
-from monitor.data.arrays import Floats, Ints, ratio
+from monitor.data.arrays import Floats, Ints, ratio, total
 from monitor.data.events import Truth
-from monitor.metrics.binary.view import BINARY, FLAGGED, FN, FP, PASSED, TP, BinaryView, at
+from monitor.metrics.binary.view import (
+    BINARY,
+    FLAGGED,
+    FN,
+    FP,
+    LABELLED,
+    PASSED,
+    TP,
+    BinaryView,
+    at,
+)
 from monitor.metrics.cost import charge, completed_amount, squared_charge
 from monitor.metrics.figures import Needs, once
 from monitor.metrics.intervals import Interval, mean_interval
@@ -22,13 +32,14 @@ def _prices(view: BinaryView) -> dict[tuple[Truth, int], Price]:
 
 def _charged(view: BinaryView, price: Price, *cells: int) -> Floats:
     """The cost at one price of the events with a truth, and maybe one value of flagged."""
-    charges = charge(price, view.cells["weight"][:, *cells], view.amounts[:, *cells])
-    return charges.reshape(len(charges), -1).sum(axis=1)
+    own = (slice(None), *cells)
+    charges = charge(price, view.cells["weight"][own], view.amounts[own])
+    return total(charges.reshape(len(charges), -1), axis=1)
 
 
 @once
 def _known_cost(view: BinaryView) -> Floats:
-    return np.sum([_charged(view, price, *cell) for cell, price in _prices(view).items()], axis=0)
+    return total(np.array([_charged(view, p, *cell) for cell, p in _prices(view).items()]), axis=0)
 
 
 @BINARY.figure("money", per_segment=True)
@@ -43,7 +54,7 @@ def cost_incomplete(view: BinaryView) -> Floats:
     missing = np.zeros(len(view.series))
     for cell, price in _prices(view).items():
         missing += bool(price.per_amount) * view.of(cell, "unpriced_events")
-    return 1.0 * (missing > 0)
+    return np.sign(missing)
 
 
 @BINARY.figure("money", needs=Needs.LABELS)
@@ -71,8 +82,8 @@ def cost_per_event_interval(view: BinaryView) -> Interval:
     for cell, price in _prices(view).items():
         sums = (view.of(cell, name) for name in ("weight2", "weight2_amount", "amount2"))
         squares += squared_charge(price, *sums)
-    weight2 = view.sums["weight2"][:, [Truth.LEGIT, Truth.FRAUD]].sum(axis=(1, 2))
-    typical = np.fmax(*view.typical_amounts[:, [Truth.LEGIT, Truth.FRAUD]].T)
+    weight2 = view.sums["weight2"][:, LABELLED].sum(axis=(1, 2))
+    typical = np.fmax(*view.typical_amounts[:, LABELLED].T)
     weight = ratio(weight2, view.labelled)
     one_miss = charge(_prices(view)[FN], weight, weight * typical)
     return mean_interval(_known_cost(view), squares, view.labelled, one_miss)
@@ -109,9 +120,9 @@ def cost_curve(view: BinaryView) -> Floats:
     unscored = sum(_charged(view, price, *cell, Scored.NO) for cell, price in prices.items())
     spared = flagged(Truth.FRAUD, prices[FN])
     missed = spared[:, -1:] - spared
-    total = missed + flagged(Truth.FRAUD, prices[TP]) + flagged(Truth.LEGIT, prices[FP])
+    scored = missed + flagged(Truth.FRAUD, prices[TP]) + flagged(Truth.LEGIT, prices[FP])
     has_scores = curve.all_fraud + curve.all_legit > 0
-    return total + np.where(has_scores, unscored, np.nan)[:, None]
+    return scored + np.where(has_scores, unscored, np.nan)[:, None]
 
 
 @once
@@ -119,7 +130,8 @@ def best_column(view: BinaryView) -> Ints:
     """The first of the cheapest columns. Column 0, flagging nothing, where costs are undefined."""
     costs = cost_curve(view)
     tolerance = _TIE * np.abs(costs).max(axis=1, keepdims=True)
-    return np.argmax(costs <= costs.min(axis=1, keepdims=True) + tolerance, axis=1)
+    best: Ints = np.argmax(costs <= costs.min(axis=1, keepdims=True) + tolerance, axis=1)
+    return best
 
 
 @BINARY.figure("number")
@@ -131,7 +143,7 @@ def best_threshold(view: BinaryView) -> Floats:
 @BINARY.figure("money")
 def best_cost(view: BinaryView) -> Floats:
     """The cost at the best threshold."""
-    return cost_curve(view).min(axis=1)
+    return at(cost_curve(view), best_column(view))
 
 
 @BINARY.figure()

@@ -79,7 +79,8 @@ def _band_edges(score: Floats, classes: list[Floats], bands: int) -> Floats:
         inside = score[(score > 0) & (score < 1)]
         limits = inside[[0, -1]] if len(inside) else (0.01, 0.99)
         ends = np.clip([bulk.min(), bulk.max()], *limits).clip(_NEAREST_EDGE, 1 - _NEAREST_EDGE)
-        edges = 1 / (1 + np.exp(-np.linspace(*np.log(ends / (1 - ends)), bands + 1)))
+        low, high = np.log(ends / (1 - ends))
+        edges = 1 / (1 + np.exp(-np.linspace(low, high, bands + 1)))
     return np.unique(np.clip([score[0], *edges[1:-1]], score[0], score[-1]))
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor.data.arrays import Floats, ratio
+from monitor.data.arrays import Floats, ratio, sum_into
 from monitor.data.events import Truth
 from monitor.metrics.binary.curve import Curve
 from monitor.metrics.binary.view import BINARY, LABELLED, BinaryView, at
@@ -130,6 +130,6 @@ def calibration_bands(view: BinaryView) -> tuple[Floats, Floats, Floats]:
     band = np.digitize(score, CALIBRATION_EDGES) + shape[1] * np.arange(shape[0])[:, None]
 
     def banded(values: Floats) -> Floats:
-        return np.bincount(band.ravel(), values.ravel(), shape[0] * shape[1]).reshape(shape)
+        return sum_into(shape, band.ravel(), values.ravel())
 
     return banded(weight), banded(weight * score), banded(curve.fraud * probabilities)

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from monitor.config.settings import Config
-from monitor.data.arrays import Array, Bools, Floats, Ints
+from monitor.data.arrays import Array, Bools, Floats, Ints, total
 from monitor.data.events import Truth
 from monitor.data.table import Series, Table
 from monitor.metrics.binary.curve import Curve
@@ -72,7 +72,7 @@ class BinaryView(View):
 
     @cached_property
     def labelled(self) -> Floats:
-        return self.matrix.sum(axis=(1, 2))
+        return total(self.matrix, axis=(1, 2))
 
     @cached_property
     def withheld(self) -> Floats:
@@ -101,7 +101,7 @@ class BinaryView(View):
 
     @cached_property
     def _has_withheld(self) -> Bools:
-        return self.withheld.sum(axis=1) > 0
+        return total(self.withheld, axis=1) > 0
 
     def where_known(self, values: Floats) -> Floats:
         return np.where(self._has_withheld, np.nan, values) if self._blocks_flagged else values

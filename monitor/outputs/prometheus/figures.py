@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -101,7 +102,7 @@ def _add_outlook(families: Families, model: str, outlook: Outlook) -> None:
 def _within_series_limit(snapshot: Snapshot) -> Snapshot:
     """Pools the segments with the fewest events, if all of them would be too many series."""
     events: Counter[Series] = Counter()
-    for total in snapshot.totals.values():
+    for total in map(snapshot.summary, snapshot.totals):
         for table in filter(None, (total[task.table] for task in TASKS.values())):
             counts = np.bincount(table["series"], table["events"]).tolist()
             events.update({s: n for s, n in zip(table.series, counts, strict=False) if s.field})
@@ -113,4 +114,9 @@ def _within_series_limit(snapshot: Snapshot) -> Snapshot:
         return snapshot
     pools = len({(series.model, series.field) for series in events})
     kept = {series for series, _ in events.most_common(max(room - pools, 0))}
-    return snapshot.renamed(lambda s: s if s in kept or not s.field else s._replace(value=OTHER))
+
+    def shown_as(series: Series) -> Series | None:
+        pooled = series.field and series not in kept
+        return snapshot.shown_as(series._replace(value=OTHER) if pooled else series)
+
+    return replace(snapshot, shown_as=shown_as)

@@ -1,0 +1,69 @@
+import numpy as np
+
+from monitor.data.limits import MAX_CLASSES, MAX_MODELS, MAX_SEGMENT_VALUES
+from tests.support.streams import START, report_of, window_of
+
+
+def frauds(rows, **columns):
+    return {"score": [0.9] * rows, "label": [1] * rows, **columns}
+
+
+def test_an_id_like_segment_is_pooled_and_still_adds_up():
+    merchants = [f"m{number}" for number in range(10_000)] + ["big"] * 50
+    window = window_of(frauds(len(merchants), merchant=merchants), segments=["merchant"])
+    values = window["segments"]["merchant"]
+    assert len(values) == MAX_SEGMENT_VALUES + 1
+    assert values["big"]["events"] == 50
+    assert sum(value["tp"] for value in values.values()) == window["tp"] == len(merchants)
+
+
+def test_a_quiet_value_gives_its_place_back():
+    old = [f"m{number}" for number in range(MAX_SEGMENT_VALUES)]
+    times = [START] * len(old) + [START + 86400, START + 40 * 86400, START + 40 * 86400]
+    columns = frauds(len(times), merchant=[*old, "early", "m7", "new"], timestamp=times)
+    cuts = [len(old), len(old) + 1]
+    values = window_of(columns, cuts, segments=["merchant"])["segments"]["merchant"]
+    assert "early" not in values
+    assert (values["new"]["events"], values["m7"]["events"], values["(other)"]["events"]) == (
+        1,
+        2,
+        2,
+    )
+    assert sum(value["events"] for value in values.values()) == len(times)
+
+
+def test_models_past_the_limit_are_rejected_until_one_has_gone_quiet():
+    models = [f"v{number}" for number in range(MAX_MODELS + 5)] + ["v0", "late"]
+    times = [START] * (MAX_MODELS + 5) + [START + 40 * 86400] * 2
+    columns = frauds(len(models), model=models, timestamp=times)
+    result = report_of(columns, [MAX_MODELS + 5], windows=["30d"])
+    assert result["events"]["rejected_by_reason"] == {"too_many_models": 5}
+    assert len(result["models"]) == MAX_MODELS
+    assert {"v0", "late"} <= result["models"].keys()
+
+
+def test_a_stray_event_of_another_task_is_rejected_alone():
+    columns = {
+        "score": [None, 0.9, 0.1],
+        "label": [None, 1, 0],
+        "prediction": [3.0, None, None],
+        "actual": [2.0, None, None],
+    }
+    result = report_of(columns)
+    assert result["events"]["rejected_by_reason"] == {"wrong_task": 1}
+    assert result["models"]["default"]["task"] == "binary"
+
+
+def test_classes_past_the_limit_are_pooled():
+    names = [f"c{number}" for number in np.arange(MAX_CLASSES + 20)]
+    window = window_of({"actual": names, "prediction": names[::-1]}, task="multiclass")
+    assert len(window["classes"]) == MAX_CLASSES + 1
+    assert sum(own["support"] for own in window["classes"].values()) == len(names)
+
+
+def test_regression_on_nothing_but_0_and_1_is_refused_unless_confirmed():
+    columns = {"prediction": [0, 1, 1], "actual": [0, 0, 1]}
+    model = report_of(columns)["models"]["default"]
+    assert "--set task=regression" in model["refused"]
+    assert model["windows"] == {}
+    assert window_of(columns, task="regression")["mae"] == 1 / 3

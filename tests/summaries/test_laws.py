@@ -1,0 +1,73 @@
+"""Summaries merge: neither batching, order nor the moments of reading change a figure."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from monitor.config.load import make_config
+from monitor.engine.engine import Engine
+from monitor.outputs.report import report
+from monitor.summaries.scale import code_of, score_of
+from tests.support.streams import assert_same, feed, fraud_stream, report_of
+
+ROWS = 900
+SETTINGS = {
+    "segments": ["country"],
+    "report_thresholds": [0.2],
+    "retention": "32d",
+    "cost": {"false_negative": {"per_amount": 1}},
+}
+
+
+def stream_for(task, seed):
+    table = fraud_stream(seed, ROWS)
+    # Times crowd towards the end, so that every window and width of bucket has some.
+    age = np.geomspace(40 * 86400, 1, ROWS).round()
+    table = table.set_column(0, "timestamp", [table["timestamp"][-1].as_py() - age])
+    if task == "binary":
+        return table
+    table = table.rename_columns({"score": "prediction", "amount": "actual"}).drop_columns("label")
+    if task == "multiclass":
+        for index, name in (2, "prediction"), (3, "actual"):
+            table = table.set_column(index, name, [(table[name].to_numpy() * 7).astype(int) % 4])
+    return table
+
+
+def figures(result):
+    """Without alerts, which are about order, and curves' points, which rounding may move."""
+    windows = {model: own["windows"] for model, own in result["models"].items()}
+    for window in (window for own in windows.values() for window in own.values()):
+        window.pop("curve", None)
+    return windows
+
+
+@pytest.mark.parametrize("task", ["binary", "regression", "multiclass"])
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 10**6),
+    cuts=st.lists(st.integers(0, ROWS), max_size=6),
+    shuffle=st.booleans(),
+)
+def test_any_batching_and_order_give_the_same_figures(task, seed, cuts, shuffle):
+    table = stream_for(task, seed)
+    order = np.random.default_rng(seed).permutation(ROWS) if shuffle else np.arange(ROWS)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("monitor.summaries.histogram.MODEL_BINS", 64)
+        patch.setattr("monitor.summaries.histogram.SEGMENT_BINS", 8)
+        engine = Engine(make_config(SETTINGS | {"task": task}))
+        for rows in np.split(order, sorted(cuts)):
+            feed(engine, table.take(pa.array(rows)))
+            engine.snapshot()
+        assert_same(
+            figures(report(engine.snapshot())), figures(report_of(table, task=task, **SETTINGS))
+        )
+
+
+@given(st.lists(st.floats(-1e290, 1e290), min_size=2))
+def test_codes_keep_the_order_of_scores_and_give_them_back(scores):
+    scores = np.unique(scores)
+    codes = code_of(scores)
+    assert (codes[1:] > codes[:-1]).all()
+    assert (score_of(codes) == scores).all()
