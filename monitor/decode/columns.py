@@ -69,6 +69,8 @@ def _leaves(columns: Iterable[tuple[str, pa.Array]]) -> Iterator[tuple[str, pa.A
 def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(column, pa.Array):
         return column
+    if column.num_chunks == 1:
+        return column.chunk(0)
     return column.combine_chunks() if column.num_chunks else pa.nulls(0)
 
 

@@ -63,7 +63,7 @@ class Reader:
 
     def _once(self, parse: Callable[[pa.Array], T], name: str) -> T:
         if (parse, name) not in self._parsed:
-            column = self.columns.values.get(name, pa.nulls(self.columns.rows))
+            column = self.columns.values.get(name) or pa.nulls(self.columns.rows)
             self._parsed[parse, name] = parse(column)
         parsed: T = self._parsed[parse, name]
         return parsed
@@ -81,7 +81,7 @@ class Reader:
         if name in self.columns.values:
             self.reject(rows & bad, reason, f"`{name}` is not a number. {advice}".strip())
             hint = f"`{name}` is infinite, or beyond ±{limit:.0e}."
-            self.reject(rows & (np.abs(number) > limit), reason, hint)
+            self.reject(rows & ((number > limit) | (number < -limit)), reason, hint)
         return number
 
     def answers(
@@ -124,7 +124,8 @@ class Reader:
             time, empty, bad = self._once(times, name)
             hint = (
                 f"`{name}` is neither ISO 8601 after 1970 nor epoch seconds, ms, µs or ns from "
-                "1980 on. For another spelling in a file, set files.date_format."
+                "1980 on. For another spelling in a file, set files.date_format; save a "
+                "spreadsheet's day numbers as dates."
             )
             self.reject(rows & bad, "bad_timestamp", hint)
             if record_time is not None:

@@ -89,7 +89,7 @@ def answers(column: pa.Array, meanings: Mapping[str, int], otherwise: int = INVA
         return meanings.get(word(text), UNANSWERED if word(text) in NULL_WORDS else otherwise)
 
     codes, values = distinct(column)
-    return np.array([answer(text) for text in values], np.int8)[codes]
+    return np.array([answer(text) for text in values], np.int8).take(codes)
 
 
 class Parsed(NamedTuple):

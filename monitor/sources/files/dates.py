@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.data.arrays import Ints
-from monitor.decode.buffers import from_numpy, to_numpy
+from monitor.decode.buffers import from_numpy, sizes, to_numpy
 from monitor.decode.columns import Columns
 from monitor.decode.times import times
-from monitor.decode.values import as_bytes, matches
+from monitor.decode.values import as_bytes
 from monitor.errors import ConfigError, InputError
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class DateSpelling:
         if column is None or pa.types.is_temporal(column.type) or self._formats == []:
             return columns
         text = as_bytes(column)
-        filled = matches(text, r"(?s).*\S.*")
+        filled = sizes(text) > 0
         if self._formats is None and filled.any():
             self._formats = self._detect(text.filter(from_numpy(filled)))
         if not self._formats:

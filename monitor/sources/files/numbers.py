@@ -1,5 +1,6 @@
 """Numbers as spreadsheets write them: 0,5 and 1.234,50 and $1,234.50 and 12%."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import pyarrow as pa
@@ -12,20 +13,29 @@ from monitor.decode.fields import label_field
 from monitor.decode.values import matches
 from monitor.errors import InputError
 
-# Patterns are matched against bytes, so these are spelled in UTF-8.
-_SPACE = r"(?: |\xc2\xa0|\xe2\x80\xaf)"
-_CURRENCY = r"(?:\$|\xe2\x82\xac|\xc2\xa3|\xc2\xa5)"
-_GAP = rf"(?:{_SPACE}|'|\xe2\x80\x99)"
-_MINUS = r"\xe2\x88\x92"
-_SIGNS = (b",", b"%", b"$", b"'", b" ", b"\xc2", b"\xe2")
+_SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_GAPS = _SPACES + "'\N{RIGHT SINGLE QUOTATION MARK}"
+_CURRENCIES = "$€£¥"
+_MINUS = "\N{MINUS SIGN}"
+_REPLACED = dict.fromkeys(_GAPS + _CURRENCIES, "") | {_MINUS: "-", "%": "e-2"}
+
+
+def _one_of(characters: str) -> str:
+    """As a pattern over the bytes of UTF-8."""
+    spelled = ("".join(rf"\x{byte:02x}" for byte in sign.encode()) for sign in characters)
+    return f"(?:{'|'.join(spelled)})"
+
+
+def _thousands(decimal: str) -> str:
+    return "." if decimal == "," else ","
 
 
 def _number(decimal: str) -> str:
-    group = rf"(?:{_GAP}|{'[.]' if decimal == ',' else ','})"
+    group = _one_of(_GAPS + _thousands(decimal))
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+)"
     bare = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?"
-    unit = f"(?:{_SPACE}|{_CURRENCY})*"
-    return f"{unit}(?:[+-]|{_MINUS})?{unit}{bare}{unit}%? *"
+    unit = _one_of(_SPACES + _CURRENCIES) + "*"
+    return f"{unit}{_one_of('+-' + _MINUS)}?{unit}{bare}{unit}%? *"
 
 
 class NumberSpelling:
@@ -45,17 +55,16 @@ class NumberSpelling:
             for name, column in columns.values.items()
             if name in self._names and column.type == pa.large_binary()
         }
-        if not self._decimal and any(_has(column, b",") for column in texts.values()):
+        if not self._decimal and any(_signs_in(column, ",") for column in texts.values()):
             self._decimal = _decimal_mark(texts)
         decimal = self._decimal or "."
-        signs = (*_SIGNS, b".") if decimal == "," else _SIGNS
-        plain = {name: _plain(text, decimal) for name, text in texts.items() if _has(text, *signs)}
+        plain = {name: _plain(text, decimal) for name, text in texts.items()}
         return replace(columns, values=columns.values | plain)
 
 
-def _has(column: pa.Array, *signs: bytes) -> bool:
+def _signs_in(column: pa.Array, signs: Iterable[str]) -> list[str]:
     data = contents(column)[0].tobytes()
-    return any(sign in data for sign in signs)
+    return [sign for sign in signs if sign.encode()[:1] in data and sign.encode() in data]
 
 
 def _decimal_mark(texts: dict[str, pa.Array]) -> str | None:
@@ -77,13 +86,12 @@ def _decimal_mark(texts: dict[str, pa.Array]) -> str | None:
 
 
 def _plain(text: pa.Array, decimal: str) -> pa.Array:
+    """What is not a number in this spelling stays as it is."""
+    replaced = {_thousands(decimal): "", **_REPLACED} | ({",": "."} if decimal == "," else {})
+    signs = _signs_in(text, replaced)
+    if not signs:
+        return text
     plain = text
-    thousands = "[.]" if decimal == "," else ","
-    for pattern, replacement in (
-        (f"{thousands}|{_GAP}|{_CURRENCY}", ""),
-        (",", "."),
-        (_MINUS, "-"),
-        ("%", "e-2"),
-    ):
-        plain = pc.replace_substring_regex(plain, pattern, replacement)
+    for sign in signs:
+        plain = pc.replace_substring(plain, sign, replaced[sign])
     return pc.if_else(from_numpy(matches(text, _number(decimal))), plain, text)

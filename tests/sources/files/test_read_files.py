@@ -69,6 +69,7 @@ SPELLINGS = {
     "tabs": GERMAN.replace(";", "\t"),
     "decimal commas": "sep=;\n" + GERMAN,
     "thousands": CSV.replace("1234.5", '"$1,234.50"'),
+    "spaced thousands": GERMAN.replace("1.234", "1\N{NO-BREAK SPACE}234"),
     "gzip in two members": gzip.compress(CSV[:30].encode()) + gzip.compress(CSV[30:].encode()),
     "zstd": zstandard.compress(JSONL.encode()),
     "json lines": "\ufeff\n" + JSONL.replace("\n", "\r\n\r\n").replace("score", "Score"),
