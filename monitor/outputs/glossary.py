@@ -28,6 +28,15 @@ READINESS = {
 }
 """Why a detector cannot alert yet, so that its silence is not taken for good news."""
 
+CAVEATS = {
+    "incomplete": "* Incomplete: some amounts are missing. The mean of their class stands in.",
+    "blocked": "Blocked transactions get no label, so only bounds are known: "
+    "as if none of them was fraud, and as if all were.",
+    "immature": "Not final: this includes recent events, whose labels are still "
+    "arriving. Missed frauds tend to be reported last.",
+    "unprojected": "Nothing is projected: too few recent labels, or too little history.",
+}
+
 
 class SegmentColumns(NamedTuple):
     figures: tuple[str, ...]

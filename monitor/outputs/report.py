@@ -25,6 +25,7 @@ def report(snapshot: Snapshot, *, segment_curves: bool = False) -> Json:
     result: Json = {
         "clock": format_time(progress.clock),
         "maturity_seconds": progress.maturity and progress.maturity / SECOND,
+        "mature_until": None if progress.maturity is None else format_time(progress.mature_until),
         "events": {
             "accepted": counts.accepted,
             "rejected": sum(counts.rejected.values()),
@@ -127,7 +128,7 @@ def _trend(window: Window) -> Json | None:
     return {"start": [format_time(start) for start in starts], "step_seconds": step / SECOND} | {
         figure.name: _plain(value, figure.unit)
         for figure in window.catalogue.figures.values()
-        if figure.per_segment
+        if figure.per_segment or figure.name == "recall_bounds"
         for _, value in figure.values(view)
     }
 

@@ -23,4 +23,4 @@ def _blocks(report: Json) -> Iterator[Block]:
     yield from alert_blocks(report)
     for name, model in report["models"].items():
         yield Heading(f"Model {name} ({model['task']})")
-        yield from model_blocks(model, report["maturity_seconds"])
+        yield from model_blocks(model, report)

@@ -1,5 +1,8 @@
 """Numbers and times for people. Rounding never turns something into nothing, or nearly into all."""
 
+import math
+from decimal import ROUND_FLOOR, Context
+
 from monitor.metrics.figures import Unit
 
 UNDEFINED = "\N{EN DASH}"
@@ -11,7 +14,7 @@ Value = float | list[float] | None
 def number(value: Value, unit: Unit = "ratio") -> str:
     """
     >>> [number(value) for value in (0.51428, 0.00042, 0.99996, 0, [0.2, 0.4])]
-    ['0.514', '0.00042', '0.99996', '0.000', '0.200-0.400']
+    ['0.514', '0.000420', '0.99996', '0.000', '0.200-0.400']
     >>> number(20170, "money"), number(44.8222, "money")
     ('20,170', '44.822')
     """
@@ -24,25 +27,28 @@ def number(value: Value, unit: Unit = "ratio") -> str:
     if unit in ("count", "weight", "money") and (isinstance(value, int) or abs(value) >= 1000):
         return f"{value:,.0f}"
     if 0 < abs(value) < 0.01:
-        return f"{value:.3g}"
-    return _short_of_one(value, 3) if 0.999 < value < 1 else f"{value:,.3f}"
+        return f"{value:#.3g}"
+    decimals = 3
+    while value < 1 and round(value, decimals) == 1:
+        decimals += 1
+    return f"{value:,.{decimals}f}"
 
 
 def score(value: float | None) -> str:
-    """With enough digits to be used as a threshold.
+    """Rounded down, so that as a threshold it still flags the score that it stands for.
 
-    >>> score(0.5), score(0.020134567), score(0.99999991)
-    ('0.5', '0.0201346', '0.9999999')
+    >>> score(0.3), score(0.020134567), score(0.99999991234), score(750.0)
+    ('0.3', '0.0201345', '0.9999999123', '750')
     """
     if value is None:
         return UNDEFINED
-    return _short_of_one(value, 6) if 0.999 < value < 1 else f"{value:.6g}"
+    digits = Context(prec=max(6, _nines(value) + 3), rounding=ROUND_FLOOR)
+    return str(float(digits.create_decimal(str(value)))).removesuffix(".0")
 
 
-def _short_of_one(value: float, decimals: int) -> str:
-    while round(value, decimals) == 1:
-        decimals += 1
-    return str(round(value, decimals))
+def _nines(value: float) -> int:
+    """How many a value just under 1 starts with."""
+    return math.floor(-math.log10(1 - value)) if 0 < value < 1 else 0
 
 
 def moment(time: str | None) -> str:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -47,7 +46,9 @@ def draw(console: Console, blocks: Iterable[Block]) -> None:
                 console.print(_text(text, "bold"))
                 console.rule(style="dim")
             case Paragraph(text, style, indent):
-                console.print(Padding(_text(text, style), (0, 0, 0, indent), expand=False))
+                for line in _text(text, style).wrap(console, console.width - indent):
+                    line.rstrip()
+                    console.print(" " * indent, line, sep="")
             case Grid(caption):
                 console.print()
                 console.print(_text(caption, "bold"))

@@ -2,37 +2,34 @@
 
 from collections.abc import Iterator
 
-from monitor.data.time import SECOND, format_duration
+from monitor.data.time import SECOND, format_duration, parse_time
 from monitor.history.windows import ALL
-from monitor.outputs.glossary import title
+from monitor.outputs.glossary import CAVEATS, title
 from monitor.outputs.report import Json
 from monitor.outputs.terminal.breakdowns import breakdowns
-from monitor.outputs.terminal.formats import score
 from monitor.outputs.terminal.layout import Block, Paragraph
 from monitor.outputs.terminal.windows import by_window
 
 
-def model_blocks(model: Json, maturity_seconds: float | None) -> Iterator[Block]:
+def model_blocks(model: Json, report: Json) -> Iterator[Block]:
     if "refused" in model:
         yield Paragraph(model["refused"], "yellow")
         return
     if model["task"] == "binary":
         yield from _settings(model)
-    final = {name: window for name, window in model["windows"].items() if window["events"]}
     if "current" in model:
-        yield from _late(model, final, format_duration(round((maturity_seconds or 0) * SECOND)))
-    elif final:
-        yield by_window("Figures by window", model, final)
-    if ALL in final:
-        yield from breakdowns(model["task"], final[ALL])
-    yield from _caveats(final)
+        yield from _late(model, report)
+    else:
+        yield from _figures("Figures by window", model, model["windows"])
+    if ALL in model["windows"]:
+        yield from breakdowns(model["task"], model["windows"][ALL])
 
 
 def _settings(model: Json) -> Iterator[Block]:
     if model["threshold"] is None:
         yield Paragraph("Threshold: none. The events' own decisions say what was flagged.")
     else:
-        yield Paragraph(f"Threshold: {score(model['threshold'])}, where no decision is given.")
+        yield Paragraph(f"Threshold: {model['threshold']:.15g}, where no decision is given.")
     prices = [f"{title(name).lower()} {_price(price)}" for name, price in model["costs"].items()]
     yield Paragraph(f"Costs: {', '.join(prices)}.")
 
@@ -43,30 +40,48 @@ def _price(price: Json) -> str:
     return " + ".join(parts) + (" (assumed)" if price["assumed"] else "")
 
 
-def _late(model: Json, final: Json, maturity: str) -> Iterator[Block]:
+def _late(model: Json, report: Json) -> Iterator[Block]:
+    maturity = format_duration(round(report["maturity_seconds"] * SECOND))
     yield Paragraph(f"Labels take up to {maturity}, so final figures end that much earlier.")
     if model["projected"]:
-        yield by_window(
-            "PROJECTED: estimates that allow for labels yet to come", model, model["projected"]
-        )
+        caption = "PROJECTED: estimates that allow for the labels yet to come"
+        yield by_window(caption, model, model["projected"])
     else:
-        yield Paragraph("Nothing is projected: too few recent labels, or too little history.")
+        yield Paragraph(CAVEATS["unprojected"])
+    line = report["mature_until"]
+    with_events = {name: window for name, window in model["windows"].items() if window["events"]}
+    final = {name: window for name, window in with_events.items() if _ends_by(window, line)}
     if final:
-        yield by_window("FINAL: the labels are in", model, final)
+        yield from _figures("FINAL: the labels are in", model, final)
     else:
         yield Paragraph("Nothing is final: no event is old enough.")
-    yield by_window("CURRENT: what needs no labels", model, model["current"])
+    if ALL in with_events and ALL not in final:
+        yield from _figures("SO FAR: some labels are yet to come", model, {ALL: with_events[ALL]})
+        yield Paragraph(CAVEATS["immature"], "yellow")
+    yield from _figures("CURRENT: what needs no labels", model, model["current"])
 
 
-def _caveats(windows: Json) -> Iterator[Block]:
-    notes = []
-    if any(window.get("cost_incomplete") for window in windows.values()):
-        notes.append("* Incomplete: some amounts are missing. Their class's mean stands in.")
-    if any(window.get("recall_bounds") for window in windows.values()):
-        notes.append(
-            "Blocked transactions get no label, so only bounds are known: "
-            "as if none of them was fraud, and as if all were."
-        )
-    for note in notes:
-        yield Paragraph("")
-        yield Paragraph(note, "yellow")
+def _ends_by(window: Json, line: str | None) -> bool:
+    if window["end"] is None:
+        return True
+    return line is not None and parse_time(window["end"]) <= parse_time(line)
+
+
+def _figures(caption: str, model: Json, windows: Json) -> Iterator[Block]:
+    whole = windows.get(ALL, {})
+    empty = [name for name, window in windows.items() if not window["events"]]
+    same = [
+        name
+        for name, window in windows.items()
+        if name not in (ALL, *empty) and all(window[k] == whole.get(k) for k in ("events", "end"))
+    ]
+    if shown := {name: window for name, window in windows.items() if name not in empty + same}:
+        yield by_window(caption, model, shown)
+    if same:
+        yield Paragraph(f"The same events as in {ALL}: {', '.join(same)}.", "dim")
+    if empty:
+        yield Paragraph(f"No events: {', '.join(empty)}.", "dim")
+    if any(window.get("cost_incomplete") for window in shown.values()):
+        yield Paragraph(CAVEATS["incomplete"], "yellow")
+    if any(window.get("recall_bounds") for window in shown.values()):
+        yield Paragraph(CAVEATS["blocked"], "yellow")

@@ -1,5 +1,6 @@
 """What was read, and the alerts."""
 
+import re
 from collections.abc import Iterator
 
 from monitor.alerts.kinds import RESOLUTIONS
@@ -8,6 +9,8 @@ from monitor.outputs.glossary import READINESS, title
 from monitor.outputs.report import Json
 from monitor.outputs.terminal.formats import moment
 from monitor.outputs.terminal.layout import Block, Heading, Paragraph
+
+_START = re.compile(r"(?<=starting about )[\d-]{10}T[\d:]{8}Z")
 
 
 def input_blocks(report: Json) -> Iterator[Block]:
@@ -44,10 +47,11 @@ def alert_blocks(report: Json) -> Iterator[Block]:
 def _episode(episode: Json) -> Iterator[Block]:
     headline = f"{title(episode['alert'])}, model {episode['model']}"
     opened = episode["opened"] and moment(episode["opened"])
+    description = _START.sub(lambda start: moment(start[0]), episode["description"])
     if resolution := episode["resolution"]:
         span = f", {opened} to {moment(episode['resolved'])}" if opened else ""
         yield Paragraph(f"Resolved: {headline}{span}", "bold")
-        yield Paragraph(f"{episode['description']} {RESOLUTIONS[resolution]}", indent=2)
+        yield Paragraph(f"{description} {RESOLUTIONS[resolution]}", indent=2)
     else:
         yield Paragraph(f"FIRING: {headline}" + (f", since {opened}" if opened else ""), "bold red")
-        yield Paragraph(episode["description"], indent=2)
+        yield Paragraph(description, indent=2)

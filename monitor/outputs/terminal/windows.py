@@ -24,11 +24,12 @@ _RANGES = {"interval": "  95% interval", "bounds": "  bounds"}
 
 def by_window(caption: str, model: Json, windows: Json) -> Grid:
     catalogue = TASKS[model["task"]].catalogue
-    columns = list(windows.values())
+    # The longest come first: they say most, and the rest may need a second table.
+    names, columns = list(windows)[::-1], list(windows.values())[::-1]
     groups = [_ends(columns)]
     groups += [[row for key in keys for row in _rows(catalogue, key, columns)] for keys in _GROUPS]
     rows = [row for group in groups if group for row in ([], *group)][1:]
-    return Grid(caption, ["Window", *windows], rows)
+    return Grid(caption, ["Window", *names], rows)
 
 
 def cell(catalogue: Catalogue, key: str, window: Json) -> str:
@@ -36,7 +37,7 @@ def cell(catalogue: Catalogue, key: str, window: Json) -> str:
     if key == "best_threshold":
         return "flag none" if value is None and window["best_cost"] is not None else score(value)
     unit = catalogue.figures[key].unit if key in catalogue.figures else "weight"
-    incomplete = unit == "money" and window.get("cost_incomplete")
+    incomplete = unit == "money" and value is not None and window.get("cost_incomplete")
     return number(value, unit) + ("*" if incomplete else "")
 
 

@@ -1,0 +1,64 @@
+// The alerts of all models, in plain words.
+
+const MOST_RESOLVED = 50;
+
+function alertsSection(report) {
+  const newest = report.alerts.toReversed();
+  const rank = ({ alert }) => Object.keys(WORDS.alerts).indexOf(alert);
+  const firing = newest.filter((episode) => !episode.resolution).sort((a, b) => rank(a) - rank(b));
+  const resolved = newest.filter((episode) => episode.resolution);
+  const list = (episodes) => el("ul.episodes", episodes.map((episode) => episodeItem(report, episode)));
+  const shown = resolved.length > MOST_RESOLVED ? `, the latest ${MOST_RESOLVED} shown` : "";
+  const count = firing.length === 1 ? "1 alert is" : `${firing.length} alerts are`;
+  return el(
+    `section.card.${firing.length ? "alarmed" : ""}`,
+    { id: "alerts" },
+    el("h2", { "aria-live": "polite" }, firing.length ? `${count} firing` : "No alert is firing"),
+    list(firing),
+    readiness(report),
+    resolved.length > 0 &&
+      el("details", el("summary", `${resolved.length} resolved${shown}`), list(resolved.slice(0, MOST_RESOLVED))),
+  );
+}
+
+function episodeItem(report, episode) {
+  const { model, alert, opened, resolved, resolution, description } = episode;
+  const when = opened && (resolved ? `${moment(opened)} to ${moment(resolved)}` : `since ${moment(opened)}`);
+  return el(
+    "li",
+    { "data-key": JSON.stringify([model, alert, opened, episode.segment]) },
+    el(
+      "div",
+      el("strong", { title: WORDS.alerts[alert].help }, WORDS.alerts[alert].title),
+      " ",
+      el("button.name", { type: "button", title: "Show this model", onclick: () => showModel(model) }, model),
+      el("div.note", when),
+    ),
+    el(
+      "p",
+      description.replace(/(?<=starting about )[\d-]{10}T[\d:]{8}Z/, moment),
+      resolution && ` ${WORDS.resolutions[resolution]}`,
+      " ",
+      mistakesLink(report, episode),
+    ),
+  );
+}
+
+/** Only a running monitor with a ledger has single predictions to show. */
+function mistakesLink(report, { model, alert, opened, resolved, change_start }) {
+  if (!LIVE || !report.labels || !opened || report.models[model]?.task !== "binary") return null;
+  const [kind, text] =
+    alert === "false_positive_rise" ? ["false_alarm", "List the false alarms"] : ["missed", "List the missed frauds"];
+  const query = new URLSearchParams({ kind, model, start: change_start ?? opened, end: resolved ?? report.clock });
+  return el("a", { href: `api/mistakes?${query}`, target: "_blank" }, text);
+}
+
+function readiness(report) {
+  return Object.entries(report.models).flatMap(([name, { detectors }]) =>
+    Object.entries(WORDS.readiness).map(([state, meaning]) => {
+      const waiting = Object.keys(detectors).filter((alert) => detectors[alert] === state);
+      const titles = waiting.map((alert) => WORDS.alerts[alert].title.toLowerCase());
+      return waiting.length > 0 && note(`${meaning}, for `, el("span.name", name), `: ${titles.join(", ")}.`);
+    }),
+  );
+}

@@ -1,0 +1,85 @@
+// The reader's choices, and keeping the report fresh.
+
+const POLL_EVERY = 2000;
+const PATIENCE = 30_000;
+const QUIET_AFTER = 60_000;
+
+let report = embedded("report");
+const LIVE = report === null;
+
+const address = new URLSearchParams(location.search);
+const view = {
+  model: address.get("model"),
+  window: address.get("window"),
+  threshold: null,
+  zoomed: false,
+  cursor: NaN,
+  unfolded: [],
+};
+const connection = { fault: null, starting: false, heard: null, grew: null, quietSeconds: null };
+
+function draw() {
+  patch(document.getElementById("page"), page(report, connection));
+  const firing = report?.alerts.filter((episode) => !episode.resolution).length;
+  document.title = firing ? `(${firing} firing) monitor` : "monitor";
+}
+
+/** An untouched page follows the alerts. Once it is being read, no refresh changes what it shows. */
+function settle() {
+  if (!report || !Object.keys(report.models).length) return;
+  const { name, windowName } = choose(report);
+  view.model ??= name;
+  view.window ??= windowName;
+}
+
+function change(choices) {
+  settle();
+  Object.assign(view, choices);
+  draw();
+}
+
+/** Also in the address, for a reload or a link. */
+function remember(choices) {
+  change(choices);
+  history.replaceState(null, "", `?${new URLSearchParams({ model: view.model, window: view.window })}`);
+}
+
+function showModel(model) {
+  remember({ model, threshold: null });
+}
+
+async function fetchReport() {
+  const response = await fetch("api/report", { signal: AbortSignal.timeout(PATIENCE) }).catch(() => null);
+  connection.starting = response?.status === 503;
+  if (!response) throw new Error("The monitor does not answer.");
+  if (!response.ok) throw new Error(`The monitor answered with status ${response.status}.`);
+  const fresh = await response.text().then(parse).catch(() => null);
+  if (!fresh?.models) throw new Error("The answer is not a report.");
+  return fresh;
+}
+
+async function refresh() {
+  try {
+    const fresh = await fetchReport();
+    const now = Date.now();
+    if (fresh.events.accepted !== report?.events.accepted) connection.grew = now;
+    const minutes = Math.floor((now - connection.grew) / QUIET_AFTER);
+    Object.assign(connection, { fault: null, heard: now, quietSeconds: (minutes * QUIET_AFTER) / 1000 });
+    report = fresh;
+  } catch (error) {
+    connection.fault = error.message;
+  }
+  draw();
+}
+
+async function poll() {
+  try {
+    if (!document.hidden || !report) await refresh();
+  } finally {
+    setTimeout(poll, POLL_EVERY);
+  }
+}
+
+for (const type of ["scroll", "pointerdown", "keydown"]) addEventListener(type, settle);
+draw();
+if (LIVE) poll();

@@ -1,0 +1,78 @@
+// Numbers and times for people. Rounding never turns something into nothing, or nearly into all.
+
+const WORDS = embedded("words");
+const UNDEFINED = "–";
+const DAY = 86_400_000;
+
+const formats = new Map();
+
+function digits(value, options) {
+  const key = JSON.stringify(options);
+  if (!formats.has(key)) formats.set(key, new Intl.NumberFormat("en-US", options));
+  return formats.get(key).format(value);
+}
+
+const fixed = (value, places) =>
+  digits(value, { minimumFractionDigits: places, maximumFractionDigits: places });
+
+/** The number of nines that a value just under 1 starts with. */
+const nines = (value) => (value > 0 && value < 1 ? Math.floor(-Math.log10(1 - value)) : 0);
+
+function decimal(value, places) {
+  const size = Math.abs(value);
+  if (size >= 1e15 || (size > 0 && size < 1e-6)) return value.toExponential(2);
+  if (size > 0 && size < 10 ** (1 - places)) return digits(value, { maximumSignificantDigits: 2 });
+  return fixed(value, places);
+}
+
+const amount = (value, places) =>
+  decimal(value, Number.isInteger(value) || Math.abs(value) >= 1000 ? 0 : places);
+
+const UNITS = {
+  count: (value) => amount(value, 0),
+  weight: (value) => amount(value, 1),
+  money: (value) => amount(value, 2),
+  number: (value) => decimal(value, Math.max(3, nines(value) + 1)),
+  ratio: (value) => `${decimal(100 * value, Math.max(1, nines(value) - 1))}%`,
+  flag: (value) => (value ? "yes" : "no"),
+};
+
+function number(value, unit) {
+  if (value === null || value === undefined) return UNDEFINED;
+  return Array.isArray(value) ? value.map(UNITS[unit]).join(" to ") : UNITS[unit](value);
+}
+
+/** Rounded down, so that as a threshold it still flags the score that it stands for. */
+function score(value) {
+  const maximumSignificantDigits = Math.min(17, Math.max(6, nines(value) + 3));
+  const notation = value !== 0 && Math.abs(value) < 1e-6 ? "scientific" : "standard";
+  return digits(String(value), { maximumSignificantDigits, notation, roundingMode: "floor" });
+}
+
+const utc = (time, options) => new Date(time).toLocaleString("en-GB", { timeZone: "UTC", ...options });
+const dayOf = (time) => utc(time, { day: "numeric", month: "short", year: "numeric" });
+const hourOf = (time) => utc(time, { hour: "2-digit", minute: "2-digit" });
+const moment = (time) => `${dayOf(time)}, ${hourOf(time)}`;
+
+function duration(seconds) {
+  const units = [["day", 86_400], ["hour", 3600], ["minute", 60], ["second", 1]];
+  const [unit, size] = units.find(([, size]) => seconds >= size) ?? units.at(-1);
+  return digits(seconds / size, { style: "unit", unit, unitDisplay: "long", maximumFractionDigits: 1 });
+}
+
+/** The title, help and unit of a figure, as it is declared. */
+const declared = (task, key) =>
+  WORDS.tasks[task].figures[key] ?? { ...WORDS.tasks[task].figures.confusion, title: WORDS.outcomes[key] };
+
+const titled = (task, key) => el("span", { title: declared(task, key).help }, declared(task, key).title);
+
+/** A figure of a window or a segment. Where only bounds are known, those. */
+function figure(task, key, figures) {
+  if (key === "best_threshold") {
+    if (present(figures[key])) return score(figures[key]);
+    return present(figures.best_cost) ? "flag nothing" : UNDEFINED;
+  }
+  const { unit } = declared(task, key);
+  const value = figures[key] ?? figures[`${key}_bounds`];
+  return number(value, unit) + (unit === "money" && figures.cost_incomplete ? "*" : "");
+}
