@@ -39,8 +39,8 @@ def make_config(tree: Mapping[str, Any]) -> Config:
 
 
 class _Constructor(SafeConstructor):
-    """Leaves a number as text unless it would be written back the same: `007` may be a name, and
-    the settings that want numbers read them from text."""
+    """Leaves dates and booleans as text, and numbers unless they would be written back the same.
+    `007` may be a name, and a setting that wants another type reads it from the text."""
 
     def construct_number(self, node: Any) -> object:
         whole = node.tag.endswith("int")
@@ -51,6 +51,7 @@ class _Constructor(SafeConstructor):
 _Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.construct_number)
 _Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.construct_number)
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+_Constructor.add_constructor("tag:yaml.org,2002:bool", SafeConstructor.construct_yaml_str)
 
 
 def _parse(source: Path | str, name: str) -> Any:
@@ -81,7 +82,13 @@ def _from_assignment(assignment: str) -> Tree:
     key, equals, text = assignment.partition("=")
     if not equals or not key:
         raise ConfigError("--set takes dotted.key=value, such as --set threshold=0.3")
-    return _nested(key.strip().split("."), _parse(text, f"The value of --set {key}"))
+    keys = key.strip().split(".")
+    if keys[0] == "models":
+        # A model's name may have dots. It reaches up to the first setting.
+        settings = (n for n, part in enumerate(keys[2:], 2) if part in ModelSettings.model_fields)
+        end = next(settings, 2)
+        keys[1:end] = [".".join(keys[1:end])] if keys[1:] else []
+    return _nested(keys, _parse(text, f"The value of --set {key}"))
 
 
 def _from_environment() -> Iterator[Tree]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from monitor.config.settings import Config
 from monitor.data.arrays import Ints, group_rows
@@ -29,7 +30,7 @@ class Summary:
     def __getitem__(self, name: str) -> Table:
         return self.tables.get(name, Table())
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return sum(map(len, self.tables.values()))
 
@@ -53,7 +54,8 @@ class Summary:
         for name, table in self.tables.items():
             for start, rows in table.split("bucket"):
                 keys = {key: column for key, column in rows.keys.items() if key != "bucket"}
-                buckets.setdefault(start, {})[name] = Table(keys, rows.sums, rows.names)
+                # concat drops the names of series that have no row in this bucket.
+                buckets.setdefault(start, {})[name] = concat([Table(keys, rows.sums, rows.names)])
         return ((start, Summary(tables)) for start, tables in buckets.items())
 
 

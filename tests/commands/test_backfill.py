@@ -1,0 +1,66 @@
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+
+from monitor.config.load import make_config
+from monitor.outputs.report import report
+from monitor.state.directory import open_engine
+from tests.support.command import monitor
+from tests.support.streams import NOW, feed, fraud_stream
+
+STREAM = fraud_stream(seed=1, rows=900).drop_columns(["model", "weight"])
+LATE = {"labels": {"unlabelled": "unknown"}, "maturity": "1d"}
+
+
+def backfill(tmp_path, rows, *more, **settings):
+    pq.write_table(rows, path := tmp_path / "history.parquet")
+    return monitor("backfill", path, *more, state_dir=tmp_path / "state", **settings)
+
+
+def stream(tmp_path, rows, **settings):
+    with open_engine(make_config(settings), tmp_path / "state") as stored:
+        feed(stored.engine, rows)
+        stored.engine.catch_up(NOW)
+        stored.save()
+        return report(stored.engine.snapshot())
+
+
+def assert_counted_once(result):
+    window = result["models"]["default"]["windows"]["all"]
+    assert result["events"]["accepted"] == window["events"] == len(STREAM)
+    assert window["tp"] + window["fn"] == pc.sum(STREAM["label"]).as_py()
+
+
+def test_overlap_with_itself_and_with_the_topic_counts_once(tmp_path):
+    for rows in STREAM[:200], STREAM[400:600], STREAM[:200], STREAM[100:500]:
+        assert backfill(tmp_path, rows).error is None
+    result = stream(tmp_path, STREAM[550:])
+    assert_counted_once(result)
+    assert result["events"]["skipped"] == 200 + 200 + 50
+
+
+def test_a_backfill_after_the_topic_skips_what_that_covered(tmp_path):
+    stream(tmp_path, STREAM[500:800])
+    backfill(tmp_path, STREAM[:700])
+    assert_counted_once(stream(tmp_path, STREAM[800:]))
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_with_labels_the_topic_may_label_what_was_backfilled(tmp_path, times):
+    rows = STREAM.append_column("id", pa.array(range(len(STREAM))))
+    pq.write_table(
+        rows[:300].select(["id", "label", "timestamp"]), labels := tmp_path / "labels.parquet"
+    )
+    for _ in range(times):
+        history = rows[:600].drop_columns("label")
+        result = backfill(
+            tmp_path, history, "--labels", labels, labels__unlabelled="unknown", maturity="1d"
+        )
+        assert result.error is None
+    assert_counted_once(stream(tmp_path, rows[300:], **LATE))
+
+
+def test_a_file_without_times_is_refused_and_nothing_is_saved(tmp_path):
+    assert "needs timestamps" in backfill(tmp_path, STREAM.drop_columns("timestamp")).error
+    assert_counted_once(stream(tmp_path, STREAM))

@@ -1,0 +1,78 @@
+import json
+import subprocess
+import sys
+
+import pyarrow.parquet as pq
+import pytest
+
+from tests.support.command import monitor
+from tests.support.streams import assert_same, fraud_stream, report_of
+
+
+@pytest.fixture(scope="module")
+def table():
+    return fraud_stream(seed=1, rows=2000)
+
+
+@pytest.mark.parametrize("name", ["events.csv", "events.jsonl", "events.parquet"])
+def test_each_format_gives_the_engines_figures(tmp_path, table, name):
+    path = tmp_path / name
+    if name.endswith("csv"):
+        table.to_pandas().to_csv(path, index=False)
+    elif name.endswith("jsonl"):
+        path.write_text("\n".join(map(json.dumps, table.to_pylist())))
+    else:
+        pq.write_table(table, path)
+    result = monitor("report", path, "--json", segments="[country]").json()
+    assert_same(result, report_of(table, segments=["country"]))
+
+
+def test_as_of_sets_the_clock_and_ignores_what_is_later(tmp_path, table):
+    pq.write_table(table, path := tmp_path / "events.parquet")
+    result = monitor("report", path, "--json", "--as-of", "2026-01-11T01:00+01:00").json()
+    times = table["timestamp"].to_numpy()
+    assert result["events"]["accepted"] == (times <= times[0] // 86400 * 86400 + 10 * 86400).sum()
+    assert result["models"]["a"]["windows"]["24h"]["end"] == "2026-01-11T00:00:00Z"
+    assert "later --as-of" in monitor("report", path, "--as-of", "2020-01-01").error
+    assert "ISO 8601" in monitor("report", path, "--as-of", "yesterday").error
+
+
+def test_segments_get_curves_on_request(tmp_path, table):
+    pq.write_table(table, path := tmp_path / "events.parquet")
+    result = monitor("report", path, "--json", "--segment-curves", segments="country").json()
+    segment = result["models"]["a"]["windows"]["all"]["segments"]["country"]["NO"]
+    assert min(segment["curve"]["cost"]) == segment["best_cost"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("p_fraud,label\n0.9,1\n", "--set fields.score="),
+        ("score,label\n7,1\n9,0\n", "score_scale"),
+        ("score,label\n", "no usable event"),
+        ("prediction,actual\n1,1\n0,1\n", "--set task=regression"),
+    ],
+)
+def test_an_unusable_file_names_the_fix(tmp_path, text, message):
+    (path := tmp_path / "events.csv").write_text(text)
+    assert message in monitor("report", path).error
+
+
+def test_labels_need_to_be_explained(tmp_path):
+    (path := tmp_path / "events.csv").write_text("id,score\n1,0.9\n")
+    assert "labels.unlabelled" in monitor("report", path, "--labels", path).error
+
+
+def test_the_process_keeps_logs_off_standard_output_and_sets_its_status():
+    def run(text):
+        command = [sys.executable, "-m", "monitor", "report", "-", "--json"]
+        return subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+
+    good = run('{"score": 0.9, "label": 1}\n{"score": "s3cret", "label": 1}\n')
+    assert good.returncode == 0
+    assert json.loads(good.stdout)["events"]["rejected_by_reason"] == {"bad_score": 1}
+    assert "row 2" in good.stderr
+    assert "s3cret" not in good.stderr
+    bad = run("nonsense\n")
+    assert (bad.returncode, bad.stdout) == (2, "")
+    assert "Traceback" not in bad.stderr

@@ -1,0 +1,60 @@
+import numpy as np
+import pyarrow as pa
+
+from monitor.config.load import make_config
+from monitor.data.progress import Position
+from monitor.data.time import DAY, UNDATED
+from monitor.decode.rows import table_to_batch
+from monitor.engine.clocks import Clocks
+from monitor.engine.engine import Engine
+from monitor.outputs.report import report
+from tests.support.streams import NOW, START
+
+
+def test_only_partitions_with_lag_hold_the_watermark_back():
+    clocks = Clocks(predictions={"t/0": 10, "t/1": 20, "t/2": 30})
+
+    def watermark(*lags):
+        positions = {f"t/{number}": Position(0, lag) for number, lag in enumerate(lags)}
+        return clocks.watermark(positions, ["t"])
+
+    assert watermark(0, 0, 0) == 30
+    assert watermark(0, 5, 5) == 20
+    assert watermark(None, 0, 0) == 10
+    assert watermark(0, 0, 0, 5) == UNDATED
+
+
+def model_from_topic(miss_delay_days):
+    """A topic joined upstream, in the order in which the truths became known."""
+    rng = np.random.default_rng(1)
+    time = START + rng.uniform(0, 100 * 86400, 60_000)
+    fraud = rng.random(len(time)) < 0.2
+    missed = fraud & (rng.random(len(time)) < 0.4)
+    known = time + missed * rng.uniform(0, miss_delay_days * 86400, len(time))
+    table = pa.table(
+        {"timestamp": time, "label": fraud, "score": np.where(fraud & ~missed, 0.9, 0.1)}
+    )
+    table = table.take(np.argsort(known)[: np.count_nonzero(known < START + 100 * 86400)])
+    engine = Engine(make_config({}))
+    for start in range(0, len(table), 10_000):
+        rows = table.slice(start, 10_000)
+        batch = table_to_batch(
+            rows, engine.config, NOW, partition="predictions/0", first_offset=start
+        )
+        engine.ingest(batch, from_kafka=True)
+        engine.follow({"predictions/0": Position(start + len(rows))}, NOW)
+    return engine.progress.maturity, report(engine.snapshot())["models"]["default"]
+
+
+def test_late_misses_on_a_joined_topic_do_not_flatter_recall():
+    maturity, model = model_from_topic(miss_delay_days=20)
+    assert 18 * DAY < maturity < 30 * DAY
+    assert abs(model["windows"]["7d"]["recall"] - 0.6) < 0.05
+    assert abs(model["projected"]["30d"]["recall"] - 0.6) < 0.05
+    assert "recall" not in model["current"]["7d"]
+
+
+def test_a_replay_in_order_has_no_maturity():
+    maturity, model = model_from_topic(miss_delay_days=0)
+    assert maturity is None
+    assert "current" not in model
