@@ -117,6 +117,16 @@ class RealBroker(Broker):
     def address(self, protocol):
         return f"127.0.0.1:{self._ports[protocol]}"
 
+    def secured(self, protocol, mechanism=None, **more):
+        """Like `settings`, for that protocol's listener. `more` overrides the options."""
+        options = {"security_protocol": protocol}
+        if "SSL" in protocol:
+            options["ssl_cafile"] = str(self.ca_file)
+        if mechanism:
+            options |= {"sasl_mechanism": mechanism, "sasl_plain_username": USERNAME}
+            options["sasl_plain_password"] = PASSWORD
+        return self.settings(bootstrap_servers=self.address(protocol), options=options | more)
+
     def start(self):
         """Also after `stop` or `kill`, with the same data and ports."""
         quick = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]

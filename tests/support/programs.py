@@ -1,11 +1,15 @@
 """Real programs in tests: finding them, giving them a port, and waiting for them."""
 
 import os
+import random
 import shutil
 import socket
 import time
+from contextlib import suppress
 
 import pytest
+
+_PORTS = iter(random.SystemRandom().sample(range(12_000, 32_000), 2000))
 
 
 def strict():
@@ -23,8 +27,11 @@ def require(*names):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Never the same one twice, and below those that outgoing connections are given."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RuntimeError("no port is free")
 
 
 def wait_until(condition, timeout=30.0, *, what=None, interval=0.05):

@@ -23,6 +23,8 @@ _DEFAULTS: Options = {
     "client_id": "monitor",
     "bootstrap_timeout_ms": 5000,
     "reconnect_backoff_max_ms": 2000,
+    # A leader that freezes closes no connection, so only a refresh finds its successor.
+    "metadata_max_age_ms": 10_000,
     "fetch_max_bytes": 12 * 2**20,
     "max_partition_fetch_bytes": 12 * 2**20,
     # The broker gathers a trickle for us, so that we wake twice a second.

@@ -17,7 +17,6 @@ from monitor.sources.kafka.faults import QuietLog, explain
 from monitor.sources.kafka.internals import open_producer
 from monitor.sources.kafka.records import SCHEMA_HEADER
 
-
 _MAX_PENDING = 10_000
 _MAX_PENDING_BYTES = 32 * 2**20
 _FLUSH_SECONDS = 5

@@ -60,14 +60,15 @@ def _cause(error: ConnectError, options: dict[str, Any]) -> str:
     if known := next((words for sign, words in _CAUSES.items() if sign in raw), None):
         return known
     protocol = options.get("security_protocol", "PLAINTEXT")
-    hung_up = any(sign in raw for sign in ("disconnected", "reset", "Invalid frame"))
+    hung_up = any(sign in raw for sign in ("disconnected", "reset", "pipe", "EOF", "Invalid frame"))
     direct = not options.get("proxy_url") and not options.get("socks5_proxy")
     if hung_up and "SSL" not in protocol and direct and _speaks_tls(error.host, error.port):
         return "it needs TLS; set kafka.options.security_protocol to SSL or SASL_SSL"
     if "Invalid frame" in raw:
         return "what answers there is not a Kafka broker"
     if hung_up and "SASL" not in protocol:
-        return "it hung up, as a broker does that needs SASL; see kafka.options.security_protocol"
+        wanted = "SASL or a client certificate" if "SSL" in protocol else "SASL"
+        return f"it hung up, as a broker does that needs {wanted}; see kafka.options"
     return raw
 
 

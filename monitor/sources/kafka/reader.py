@@ -1,7 +1,7 @@
 """Keeps our place in every partition, through whatever happens to the cluster."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -100,9 +100,9 @@ class Reader:
         topics = control.describe(self._topics, _ANSWER_MS)
         if not self.status.reachable:
             log.info("connected to Kafka at %s", ", ".join(self._settings.bootstrap_servers))
-        missing = {name: topic.error for name, topic in topics.items() if topic.error}
+        missing = (name for name, topic in topics.items() if topic.error)
         self.status = replace(self.status, reachable=True, missing_topics=tuple(sorted(missing)))
-        problems = [_missing(name, error) for name, error in sorted(missing.items())]
+        problems = list(_problems(topics))
         if self._follow(control, topics) or not self._consumer:
             self._report(problems)
             return None
@@ -114,7 +114,8 @@ class Reader:
             else:
                 name = partition_name(*partition)
                 problems.append(f"cannot read {name}: {explain(fault, self._options)}")
-        if unreachable := self._consumer.connect_error():
+        silent = any(self.positions[name].lag is None for name in self._assigned)
+        if silent and (unreachable := self._consumer.connect_error()):
             problems.append(explain(unreachable, self._options))
         self._report(problems)
         self._count(skipped_offsets=polled.skipped_offsets)
@@ -221,10 +222,14 @@ def _is_old(position: Position, topic: Topic) -> bool:
     return bool(position.topic_id and topic.id and position.topic_id != topic.id)
 
 
-def _missing(topic: str, error: type[Exception]) -> str:
-    if error is UnknownTopicOrPartitionError:
-        return f"topic {topic} does not exist; waiting for it"
-    return f"topic {topic} cannot be read: {error.__name__}"
+def _problems(topics: dict[str, Topic]) -> Iterator[str]:
+    for name, topic in sorted(topics.items()):
+        if topic.error is UnknownTopicOrPartitionError:
+            yield f"topic {name} does not exist; waiting for it"
+        elif topic.error:
+            yield f"topic {name} cannot be read: {topic.error.__name__}"
+        elif not all(topic.has_leader.values()):
+            yield f"topic {name} has partitions with no leader; the others are being read"
 
 
 def _close(consumer: BulkConsumer | None) -> None:

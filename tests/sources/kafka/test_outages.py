@@ -1,4 +1,4 @@
-"""These stop their broker, so they have one of their own."""
+"""These stop their broker or need it set up differently, so they have one of their own."""
 
 import signal
 import threading
@@ -17,7 +17,13 @@ NOWHERE = f"127.0.0.1:{free_port()}"
 def own_broker():
     require("java")
     require("mvn")
-    with RealBroker({"auto.create.topics.enable": "false"}, advertise={"SSL": NOWHERE}) as broker:
+    properties = {
+        "auto.create.topics.enable": "false",
+        "ssl.client.auth": "required",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": "certificate.pem",
+    }
+    with RealBroker(properties, advertise={"SASL_PLAINTEXT": NOWHERE}) as broker:
         yield broker
 
 
@@ -84,8 +90,12 @@ def test_a_missing_dead_letter_topic_is_reported_once(own_broker, caplog):
 
 
 def test_an_advertised_address_that_cannot_be_reached_is_named(own_broker):
-    options = {"security_protocol": "SSL", "ssl_cafile": own_broker.ca_file}
-    settings = own_broker.settings(bootstrap_servers=own_broker.address("SSL"), options=options)
-    problem = diagnose(settings, ["any"])
+    problem = diagnose(own_broker.secured("SASL_PLAINTEXT", "PLAIN"), ["any"])
     assert f"cannot connect to {NOWHERE}" in problem
     assert "advertised.listeners" in problem
+
+
+def test_a_client_certificate(own_broker):
+    topic, certificate = own_broker.create_topic(), own_broker.folder / "keystore.pem"
+    assert "client certificate" in diagnose(own_broker.secured("SSL"), [topic])
+    assert diagnose(own_broker.secured("SSL", ssl_certfile=certificate), [topic]) is None

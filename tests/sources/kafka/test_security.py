@@ -8,16 +8,6 @@ from tests.support.kafka_reading import read_until, read_values, rejecting
 PAYLOAD = b"card 4111-1111" * 20_000
 
 
-def secured(broker, listener, mechanism=None, **more):
-    options = {"security_protocol": listener}
-    if "SSL" in listener:
-        options["ssl_cafile"] = str(broker.ca_file)
-    if mechanism:
-        options |= {"sasl_mechanism": mechanism, "sasl_plain_username": broker.username}
-        options["sasl_plain_password"] = broker.password
-    return broker.settings(bootstrap_servers=broker.address(listener), options=options | more)
-
-
 @pytest.mark.parametrize(
     ("listener", "mechanism"),
     [
@@ -30,7 +20,7 @@ def secured(broker, listener, mechanism=None, **more):
 def test_reading_and_writing_leave_no_secret_in_the_log(real_broker, caplog, listener, mechanism):
     caplog.set_level(logging.DEBUG)
     topic, dead = real_broker.create_topic(), real_broker.create_topic()
-    settings = secured(real_broker, listener, mechanism)
+    settings = real_broker.secured(listener, mechanism)
     settings = settings.model_copy(update={"dead_letter_topic": dead})
     real_broker.produce(topic, [PAYLOAD] * 5)
     with KafkaSource(settings, [topic], {}) as source:
@@ -50,7 +40,7 @@ def test_a_wrong_password_is_not_shown_and_a_new_one_is_picked_up(real_broker, c
     real_broker.produce(topic, [b"value"])
     file.write_text("out-of-date\n")
     from_file = {"sasl_plain_password": None, "sasl_plain_password_file": file}
-    with KafkaSource(secured(real_broker, "SASL_SSL", "PLAIN", **from_file), [topic], {}) as source:
+    with KafkaSource(real_broker.secured("SASL_SSL", "PLAIN", **from_file), [topic], {}) as source:
         read_until(source, lambda _: source.status.error)
         status = source.status
         file.write_text(real_broker.password)
@@ -72,4 +62,4 @@ def test_a_wrong_password_is_not_shown_and_a_new_one_is_picked_up(real_broker, c
     ],
 )
 def test_a_mismatch_is_diagnosed(real_broker, listener, mechanism, wrong, diagnosis):
-    assert diagnosis in diagnose(secured(real_broker, listener, mechanism, **wrong), ["any"])
+    assert diagnosis in diagnose(real_broker.secured(listener, mechanism, **wrong), ["any"])
