@@ -14,6 +14,8 @@ NO_VALUE = "(none)"
 """The segment value of an event that has none."""
 OTHER = "(other)"
 """Where segment values and classes past their limit are pooled."""
+OTHER_MISTAKEN = "(other, mistaken)"
+"""The prediction, where one pooled class was taken for another."""
 NO_OFFSET = -1
 """The offset of a correction, which is no event of its own."""
 

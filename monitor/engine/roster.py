@@ -8,7 +8,17 @@ from typing import cast
 import numpy as np
 
 from monitor.config.settings import Config, Task
-from monitor.data.events import NO_VALUE, OTHER, Batch, Events, MulticlassEvents, Rejects, Text
+from monitor.data.arrays import Bools
+from monitor.data.events import (
+    NO_VALUE,
+    OTHER,
+    OTHER_MISTAKEN,
+    Batch,
+    Events,
+    MulticlassEvents,
+    Rejects,
+    Text,
+)
 from monitor.data.limits import MAX_CLASSES, MAX_MODELS, MAX_SEGMENT_VALUES
 from monitor.data.table import Series
 
@@ -114,8 +124,20 @@ class Roster:
                 take_places(places, _claims(column[rows], own), MAX_CLASSES, quiet_before)
                 pooled = np.array([name == OTHER for name in _pooled(column, places)])
                 codes[side][rows & pooled[column.codes]] = len(column.names)
-        actual, prediction = (Text.coded(codes[s], (*sides[s].names, OTHER)) for s in sides)
+        # One pooled class mistaken for another must not become a hit.
+        pool = len(events.prediction.names)
+        both = (codes["actual"] == len(events.actual.names)) & (codes["prediction"] == pool)
+        codes["prediction"][both & _mistaken(events)] = pool + 1
+        pools = (OTHER, OTHER_MISTAKEN)
+        actual, prediction = (Text.coded(codes[s], (*sides[s].names, *pools)) for s in sides)
         return replace(events, actual=actual, prediction=prediction)
+
+
+def _mistaken(events: MulticlassEvents) -> Bools:
+    code = {name: number for number, name in enumerate(events.actual.names)}
+    as_actual = np.array([code.get(name, -1) for name in events.prediction.names])
+    mistaken: Bools = as_actual[events.prediction.codes] != events.actual.codes
+    return mistaken
 
 
 def _by_frequency(column: Text, events: Events) -> tuple[dict[str, int], dict[str, int]]:

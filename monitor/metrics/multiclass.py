@@ -2,18 +2,21 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from monitor.data.arrays import Floats
+from monitor.data.events import OTHER, OTHER_MISTAKEN
 from monitor.data.table import Table
-from monitor.metrics.figures import Catalogue, Keyed, Needs, View
+from monitor.metrics.figures import Catalogue, Figure, Keyed, Needs, View
 from monitor.metrics.per_class import PER_CLASS
 
 MULTICLASS = Catalogue()
 
 _NO_LABEL = ""
 _SIDES = ("actual", "predicted")
+_EXACT_WHEN_POOLED = ("accuracy", "weighted_recall")
 
 
 class MulticlassView(View):
@@ -46,6 +49,12 @@ class MulticlassView(View):
         }
         return self.dense(rows.with_keys(**numbered), "weight", **dict.fromkeys(_SIDES, len(index)))
 
+    def where_known(self, values: Floats) -> Floats:
+        """Means over classes are not known once some classes have been pooled."""
+        pool = np.array([name == OTHER for name in self.classes], bool)
+        pooled = self.matrix[:, pool].any(axis=(1, 2)) | self.matrix[:, :, pool].any(axis=(1, 2))
+        return np.where(pooled, np.nan, values)
+
 
 @MULTICLASS.figure("count", needs=Needs.NO_LABELS, per_segment=True)
 def events(view: MulticlassView) -> Floats:
@@ -53,13 +62,15 @@ def events(view: MulticlassView) -> Floats:
     return view.dense(view.rows, "events")
 
 
-@MULTICLASS.figure("count")
+@MULTICLASS.figure("count", needs=Needs.LABELS)
 def unlabelled(view: MulticlassView) -> Floats:
     """Events whose truth is not known. They are in no figure that needs it."""
     return events(view) - view.dense(view.labelled, "events")
 
 
-@MULTICLASS.figure("weight", by=("class", "predicted"), path="confusion.{class}.{predicted}")
+@MULTICLASS.figure(
+    "weight", needs=Needs.LABELS, by=("class", "predicted"), path="confusion.{class}.{predicted}"
+)
 def class_confusion(view: MulticlassView) -> Keyed:
     """The weight of each class that was predicted as each. Pairs that never occur are left out."""
     return {
@@ -68,7 +79,19 @@ def class_confusion(view: MulticlassView) -> Keyed:
     }
 
 
-MULTICLASS.figures |= {
-    name: replace(figure, per_segment=name in ("accuracy", "macro_f1"))
-    for name, figure in PER_CLASS.figures.items()
-}
+def _adopted(figure: Figure) -> Figure:
+    """Only figures that need `CAUGHT_FRAUDS` pass through `where_known`."""
+
+    def without_pools(view: MulticlassView) -> Keyed:
+        by_class = cast(Keyed, figure.compute(view))
+        return {key: by_class[key] for key in by_class if key[0] not in (OTHER, OTHER_MISTAKEN)}
+
+    return replace(
+        figure,
+        compute=without_pools if figure.by else figure.compute,
+        needs=Needs.LABELS if figure.by or figure.name in _EXACT_WHEN_POOLED else figure.needs,
+        per_segment=figure.name in ("accuracy", "macro_f1"),
+    )
+
+
+MULTICLASS.figures |= {name: _adopted(figure) for name, figure in PER_CLASS.figures.items()}
