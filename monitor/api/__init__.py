@@ -1,0 +1,1 @@
+"""The engine inside another Python program: a notebook, or a scoring service."""

@@ -1,0 +1,64 @@
+"""One kind of row on its way to the engine: single ones are buffered, and tables are sliced."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from monitor.api.columns import Event, event_columns, lift_nested, to_table
+from monitor.config.settings import Config
+from monitor.data.arrays import Ints
+from monitor.data.events import Batch
+from monitor.data.time import wall_clock
+from monitor.decode.columns import Columns, field_paths
+from monitor.decode.fields import check_columns, label_field, match_names, wanted
+from monitor.decode.rows import Origin, to_batch
+
+BUFFERED_EVENTS = 16_384
+_ROWS_AT_ONCE = 2**16
+
+
+class Intake:
+    """A row with no timestamp happened when it was given to us."""
+
+    def __init__(self, config: Config, *, labels: bool, offset: int = 0) -> None:
+        self.offset = offset
+        self._config, self._labels = config, labels
+        self._names = wanted(config, predictions=not labels, labels=labels)
+        self._dotted = [name for name in self._names if "." in name]
+        self._timestamp = label_field(config, "timestamp") if labels else config.fields.timestamp
+        self._events: list[Event] = []
+        self._times: list[int] = []
+
+    def add(self, event: Event) -> bool:
+        """Keeps the dict. True if the buffer is full."""
+        if self._dotted:
+            lift_nested(event, self._dotted)
+        self._times.append(wall_clock())
+        self._events.append(event)
+        return len(self._events) >= BUFFERED_EVENTS
+
+    def drain(self) -> Iterator[Batch]:
+        events, times, self._events, self._times = self._events, self._times, [], []
+        if events:
+            yield self._decode(event_columns(events, self._names), np.array(times))
+
+    def read(self, data: Any, columns: Mapping[str, Any]) -> Iterator[Batch]:
+        """Raises InputError before the first batch, or not at all."""
+        table = to_table(data, columns, self._names)
+        found = field_paths(table.schema)
+        names = match_names(self._names, found)
+        check_columns(names, found, self._config, labels=self._labels)
+        now = wall_clock()
+        for start in range(0, len(table), _ROWS_AT_ONCE):
+            part = table.slice(start, _ROWS_AT_ONCE)
+            # A gap in a column of times is rejected: as now, it would end every window today.
+            times = None if self._timestamp in names else np.full(len(part), now)
+            yield self._decode(Columns.from_table(part, names), times)
+
+    def _decode(self, columns: Columns, times: Ints | None) -> Batch:
+        offsets = self.offset + np.arange(columns.rows)
+        self.offset += columns.rows
+        origin = Origin.table("label" if self._labels else "event", offsets, labels=self._labels)
+        return to_batch(columns, replace(origin, record_time=times), self._config, wall_clock())

@@ -1,0 +1,182 @@
+"""The `Monitor` class."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from prometheus_client.registry import Collector
+
+from monitor.api.intake import Intake
+from monitor.api.merging import Contents, absorb
+from monitor.config import load
+from monitor.data.events import Batch
+from monitor.data.time import wall_clock
+from monitor.engine.engine import Engine, EngineState
+from monitor.engine.snapshot import Snapshot
+from monitor.errors import ConfigError, InputError
+from monitor.history.windows import ALL
+from monitor.outputs.prometheus import FamilyCollector, snapshot_families
+from monitor.outputs.report import Json, report
+from monitor.service.reject_log import RejectLog
+
+
+class Monitor:
+    """Metrics and alerts for the predictions that it is given. Any thread may call any method.
+
+    `config` is a mapping or the path of a YAML file. Keyword arguments override it.
+
+    >>> monitor = Monitor(threshold=0.3)
+    >>> monitor.update(score=0.9, label=True)
+    >>> monitor.update_many(score=[0.1, 0.2, 0.4], label=[0, 1, 0])
+    >>> monitor.window("all")["recall"]
+    0.5
+    """
+
+    def __init__(
+        self, config: Mapping[str, Any] | str | PathLike[str] | None = None, **settings: Any
+    ) -> None:
+        tree = load._from_file(Path(config)) if isinstance(config, str | PathLike) else config
+        chosen = load.make_config(load._merged(dict(tree or {}), settings))
+        self.__setstate__(Contents(chosen, EngineState(), {}, 0))
+
+    def update(self, event: Mapping[str, Any] | None = None, /, **fields: Any) -> None:
+        """Adds one prediction. A bad one is counted and logged, and raises nothing."""
+        with self._lock:
+            if self._events.add({**event, **fields} if event else fields):
+                self._flush()
+
+    def update_many(self, data: Any = None, /, **columns: Any) -> None:
+        """Adds predictions from a pandas, Polars or Arrow table, or from arrays by name.
+
+        Bad rows are counted and logged. A missing column raises InputError, and adds nothing.
+        """
+        with self._lock:
+            self._flush(self._events.read(data, columns))
+
+    def update_label(self, label: Mapping[str, Any] | None = None, /, **fields: Any) -> None:
+        """Adds one late label, for the predictions with its id."""
+        self._require_labels()
+        with self._lock:
+            if self._labels.add({**label, **fields} if label else fields):
+                self._flush()
+
+    def update_labels(self, data: Any = None, /, **columns: Any) -> None:
+        """Adds late labels, from anything that `update_many` takes."""
+        self._require_labels()
+        with self._lock:
+            self._flush(self._labels.read(data, columns))
+
+    def report(self, *, segment_curves: bool = False) -> Json:
+        """Every figure and alert, as `monitor report --json` gives them."""
+        return report(self._snapshot(), segment_curves=segment_curves)
+
+    def window(
+        self,
+        name: str = ALL,
+        model: str | None = None,
+        basis: Literal["final", "current", "projected"] = "final",
+    ) -> Json:
+        """One window of the report. `model` may be left out while there is only one.
+
+        Raises LookupError if the report has no such window.
+        """
+        snapshot = self._snapshot()
+        model = _choose_model(snapshot, model)
+        spans = {
+            kind: {name: spans[name]} if name in spans else {}
+            for kind, spans in snapshot.spans.items()
+        }
+        narrowed = replace(snapshot, tasks={model: snapshot.tasks[model]}, spans=spans)
+        figures = report(narrowed)["models"][model]
+        windows: dict[str, Json] = figures.get("windows" if basis == "final" else basis, {})
+        if name not in windows:
+            raise LookupError(
+                f"Model {model!r} has no {basis} window {name!r}. The windows are "
+                f"{', '.join([*self.config.windows, ALL])}. With late labels, those that cannot "
+                "be known yet are left out."
+            )
+        return windows[name]
+
+    def collector(self) -> Collector:
+        """For a prometheus-client registry: the series of `monitor run`, as of each scrape."""
+        return FamilyCollector(lambda: snapshot_families(self._snapshot()))
+
+    def merge(self, other: "Monitor") -> Self:
+        """Adds the events of another monitor to this one's figures, and returns this one.
+
+        Alerts are not merged. Raises ConfigError, and changes nothing, if the two do not fit.
+        """
+        if other is self:
+            raise ConfigError("Merging a monitor with itself would count each event twice.")
+        contents = other._contents()
+        with self._lock:
+            self._flush()
+            absorb(self._engine, contents)
+        return self
+
+    def close(self) -> None:
+        """Frees the ledger, if there is one. Otherwise that happens with the last reference."""
+        with self._lock:
+            if self._engine.ledger:
+                self._engine.ledger.close()
+
+    def __getstate__(self) -> Contents:
+        if self.config.labels:
+            raise ConfigError("A monitor with `labels` cannot be pickled: its ledger is temporary.")
+        return self._contents()
+
+    def __setstate__(self, contents: Contents) -> None:
+        self.config = config = contents.config
+        ledger = None
+        if config.labels:
+            from monitor.ledger import Ledger
+
+            ledger = Ledger(config)
+        self._pieces = contents.pieces
+        self._engine = Engine(config, contents.state, self._pieces, ledger)
+        self._events = Intake(config, labels=False, offset=contents.offset)
+        self._labels = Intake(config, labels=True)
+        self._rejects = RejectLog("number")
+        self._lock = threading.Lock()
+
+    def _contents(self) -> Contents:
+        with self._lock:
+            self._flush()
+            state = deepcopy(self._engine.checkpoint())
+            return Contents(self.config, state, dict(self._pieces), self._events.offset)
+
+    def _snapshot(self) -> Snapshot:
+        with self._lock:
+            self._flush()
+            return self._engine.snapshot()
+
+    def _flush(self, more: Iterable[Batch] = ()) -> None:
+        """Alerts are judged once, at the end, so the rows of one table may be in any order."""
+        for batches in (self._events.drain(), self._labels.drain(), more):
+            for batch in batches:
+                self._rejects.add(self._engine.ingest(batch))
+        self._engine.catch_up(wall_clock())
+
+    def _require_labels(self) -> None:
+        if not self.config.labels:
+            raise ConfigError(
+                "Late labels need the `labels` setting, such as "
+                'Monitor(labels={"unlabelled": "unknown"}), and an id in each prediction.'
+            )
+
+
+def _choose_model(snapshot: Snapshot, model: str | None) -> str:
+    known = list(snapshot.tasks)
+    if not known:
+        raise LookupError(f"No event has been accepted. Rejected: {snapshot.counts.rejected or 0}")
+    if model is None and len(known) == 1:
+        model = known[0]
+    if model is None or model not in known:
+        raise LookupError(f"Name one of the models: {', '.join(map(repr, known))}")
+    if model in snapshot.refused:
+        raise InputError(snapshot.refused[model])
+    return model
