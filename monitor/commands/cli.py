@@ -47,11 +47,24 @@ def _load(path: Path | None, settings: list[str] | None) -> "Config":
 
 
 @app.command()
-def demo(config: ConfigFile = None, settings: Settings = None) -> None:
+def demo(
+    kafka: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Produce the stream to Kafka instead, for `monitor run` with the same settings.",
+        ),
+    ] = None,
+    config: ConfigFile = None,
+    settings: Settings = None,
+) -> None:
     """Watch a simulated fraud model break. Needs no Kafka."""
-    from monitor.commands.demo import demo_config, serve_demo
+    from monitor.commands.demo import demo_config, produce_demo, serve_demo
 
-    serve_demo(demo_config(config, settings or []))
+    if kafka is None:
+        serve_demo(demo_config(config, settings or []))
+    else:
+        produce_demo(_load(config, settings), kafka)
 
 
 @app.command()

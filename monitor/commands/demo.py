@@ -7,7 +7,7 @@ from pathlib import Path
 from monitor import demo
 from monitor.config import load
 from monitor.config.settings import Config
-from monitor.service.serve import serve
+from monitor.service.serve import serve, stop_on_signal
 from monitor.state.directory import open_engine
 
 SETTINGS = Path(demo.__file__).with_name("monitor.yaml")
@@ -25,3 +25,12 @@ def serve_demo(config: Config) -> None:
 
     with open_engine(config) as stored:
         serve(stored, DemoFeed(config))
+
+
+def produce_demo(config: Config, servers: str) -> None:
+    """The demo's own settings are not laid underneath: a plain `monitor run` has none either."""
+    stop = stop_on_signal()
+    from monitor.demo.producer import produce
+
+    kafka = config.kafka.model_copy(update={"bootstrap_servers": tuple(servers.split(","))})
+    produce(config.model_copy(update={"kafka": kafka}), stop)

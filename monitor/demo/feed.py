@@ -6,13 +6,11 @@ from collections.abc import Callable
 from monitor.config.settings import Config
 from monitor.data.time import wall_clock
 from monitor.decode.rows import table_to_batch
-from monitor.demo.player import Player
+from monitor.demo.player import STEP_SECONDS, Player
 from monitor.demo.story import Rows, Story, Timeline
 from monitor.engine.engine import Engine
 from monitor.service.feed import Feed
 from monitor.service.reject_log import RejectLog
-
-_STEP_SECONDS = 0.5
 
 
 class DemoFeed(Feed):
@@ -29,7 +27,7 @@ class DemoFeed(Feed):
 
     def step(self, engine: Engine) -> None:
         if not self._player.behind:
-            self._sleep(_STEP_SECONDS)
+            self._sleep(STEP_SECONDS)
         stretch = self._player.next_stretch()
         self._ingest(engine, "predictions", stretch.predictions)
         self._ingest(engine, "labels", stretch.labels)

@@ -42,7 +42,8 @@ class Models:
 
     def expected_amount(self, features: Features) -> Floats:
         logarithm = self._forecast.predict_many(_frame(FORECAST, features))
-        return np.exp(np.asarray(logarithm)).round(2)
+        amount: Floats = np.exp(np.asarray(logarithm))
+        return amount.round(2)
 
     def _learn(self, day: Transactions) -> None:
         lessons: list[tuple[Any, str, Any]] = [

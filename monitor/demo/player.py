@@ -9,9 +9,11 @@ from monitor.demo.story import BROKEN_COUNTRY, BROKEN_FEATURE, Story, Stretch
 
 log = logging.getLogger(__name__)
 
+STEP_SECONDS = 0.5
+"""The pause between two stretches."""
 LAPSE = 8 * HOUR // SECOND
 """How many times faster than the wall clock the time-lapse runs."""
-_LONGEST_STRETCH = 10 * DAY
+_LONGEST_STRETCH = 5 * DAY
 """Bounds memory, and the time until the next chance to stop."""
 
 

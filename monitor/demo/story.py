@@ -3,6 +3,7 @@
 Each day is drawn from a seed of its own, so any part of the stream can be made again, alone.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -50,7 +51,9 @@ class Rows(NamedTuple):
     time: Ints
 
     @classmethod
-    def ordered(cls, tables: list[pa.Table], times: list[Ints]) -> "Rows":
+    def joined(cls, parts: Iterable["Rows"]) -> "Rows":
+        """The parts may be in any order, and have different fields."""
+        tables, times = zip(*parts, strict=True)
         time = np.concatenate(times)
         order = np.argsort(time, kind="stable")
         return cls(pa.concat_tables(tables, promote_options="default").take(order), time[order])
@@ -79,12 +82,11 @@ class Story:
         start = self.timeline.start
         numbers = range(max(after - LONGEST_DELAY - start, 0) // DAY, (until - start) // DAY + 1)
         self._days = {n: self._days.get(n) or self._day(n) for n in numbers}
-
-        def joined(days: tuple[Rows, ...]) -> Rows:
-            parts = [rows.between(after, until) for rows in days]
-            return Rows.ordered([part.table for part in parts], [part.time for part in parts])
-
-        return Stretch(*map(joined, zip(*self._days.values(), strict=True)))
+        days = self._days.values()
+        return Stretch(
+            Rows.joined(day.predictions.between(after, until) for day in days),
+            Rows.joined(day.labels.between(after, until) for day in days),
+        )
 
     def _day(self, number: int) -> Stretch:
         rng = np.random.default_rng([_SEED, number + 1])
@@ -106,15 +108,14 @@ class Story:
         expected = self._models.expected_amount(day.features)
         answers[FORECAST] = {"prediction": expected, "actual": day.amount}
         common = {"id": _ids(day.time), "country": day.country, "channel": day.channel}
-        tables, times = [], []
+        parts = []
         for place, (name, own) in enumerate(answers.items()):
             # The forecast serves a third of the traffic. No two predictions share a time.
             rows = np.arange(0, len(day.time), 3 if name == FORECAST else 1)
             time = day.time + place
             head = {"timestamp": _timestamps(time), "model": pa.repeat(name, len(time))}
-            tables.append(pa.table(self._named(head | common | own)).take(rows))
-            times.append(time[rows])
-        return Rows.ordered(tables, times)
+            parts.append(Rows(pa.table(self._named(head | common | own)).take(rows), time[rows]))
+        return Rows.joined(parts)
 
     def _labels(self, day: Transactions, labelled: Ints) -> Rows:
         rows: Bools = day.fraud & (self._config.labels is not None)
@@ -122,7 +123,7 @@ class Story:
             rows = np.ones_like(rows)
         columns = {"timestamp": _timestamps(labelled), "id": _ids(day.time), "label": day.fraud}
         named = {label_field(self._config, role): column for role, column in columns.items()}
-        return Rows.ordered([pa.table(named).filter(rows)], [labelled[rows]])
+        return Rows.joined([Rows(pa.table(named).filter(rows), labelled[rows])])
 
     def _named(self, columns: dict[str, object]) -> dict[str, object]:
         names = {role: getattr(self._config.fields, role) for role in Fields.model_fields}
