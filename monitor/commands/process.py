@@ -1,16 +1,29 @@
 """Process-wide settings, which a command may make and the library must not."""
 
+import ctypes
 import logging
 import os
 import time
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def prepare_process() -> None:
     # Nothing here multiplies large matrices, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _keep_freed_memory()
     formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
     formatter.converter = time.gmtime
     handler = logging.StreamHandler()
     handler.setFormatter(formatter)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("monitor").setLevel(logging.INFO)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each batch's large arrays back to the kernel, and then pays a page fault for
+    every 4 KiB of the next batch's."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None) if os.name == "posix" else None:
+        mallopt(_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_TRIM_THRESHOLD, 64 * 2**20)
+        mallopt(_ARENA_MAX, 2)

@@ -1,0 +1,109 @@
+"""A running monitor: a large state, a trickle of events, and how soon an event shows."""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from benchmarks.data import as_json, transactions
+from benchmarks.topics import accepted, monitor_on
+from benchmarks.measure import MONITOR, cpu_seconds, heading, peak_mib, row, run
+from tests.support.kafka import RealBroker
+from tests.support.process import Monitor
+
+RATE = 100
+SCRAPE_EVERY = 5
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+class Trickle:
+    """Sends RATE events a second, stamped with the time of sending."""
+
+    def __init__(self, broker: RealBroker, topic: str, models: int, values: int) -> None:
+        self._producer, self._topic = broker.producer({"linger.ms": 0}), topic
+        self._events = next(transactions(100_000, 1, models=models, values=values))
+        self.sent = 0
+
+    def tick(self) -> None:
+        events = self._events.slice(self.sent, RATE // 10)
+        for value in as_json(events.with_columns(timestamp=time.time_ns() // 10**6)):
+            self._producer.produce(self._topic, value)
+        self._producer.flush()
+        self.sent += len(events)
+        time.sleep(0.1)
+
+
+def observe(monitor: Monitor, trickle: Trickle, seconds: float) -> list[str]:
+    pid, history, scrapes = monitor.process.pid, accepted(monitor) - trickle.sent, []
+    started, cpu = time.monotonic(), cpu_seconds(pid)
+    while time.monotonic() - started < seconds:
+        for _ in range(10 * SCRAPE_EVERY):
+            trickle.tick()
+        scrapes.append(timed(lambda: monitor.get("/metrics")))
+    share = (cpu_seconds(pid) - cpu) / (time.monotonic() - started)
+
+    def until_visible() -> None:
+        wanted = history + trickle.sent
+        while accepted(monitor) < wanted:
+            trickle.tick()
+
+    delays = [timed(until_visible) for _ in range(12) if not trickle.tick()]
+    series = monitor.get("/metrics").text.count("\nmonitor_")
+    return [
+        f"{share:.1%}",
+        f"{1000 * statistics.median(scrapes):.0f}; {1000 * max(scrapes):.0f}",
+        f"{statistics.median(delays):.1f}; {max(delays):.1f}",
+        f"{series:,}",
+        f"{timed(lambda: monitor.get('/api/report')):.2f}",
+        f"{peak_mib(pid):.0f}",
+    ]
+
+
+def main(scale: float = 1.0) -> None:
+    heading(
+        f"at {RATE} events a second",
+        "share of a core",
+        "scrape, ms: median; worst",
+        "visible after, s: median; worst",
+        "series",
+        "`/api/report`, s",
+        "peak, MiB",
+        "start, s",
+    )
+    with RealBroker() as broker:
+        for models, values, rows in (2, 8, 2_000_000), (10, 100, round(24_000_000 * scale)):
+            with TemporaryDirectory() as folder:
+                state, now = Path(folder, "state"), time.time_ns() // 10**6
+                history = transactions(rows, 120, models=models, values=values, end_ms=now)
+                pl.concat(history).write_parquet(path := Path(folder, "history.parquet"))
+                run(
+                    [
+                        *MONITOR,
+                        "backfill",
+                        path,
+                        "--set=segments=country",
+                        f"--set=state_dir={state}",
+                    ]
+                )
+                topic = broker.create_topic(4)
+                trickle, started = Trickle(broker, topic, models, values), time.monotonic()
+                with monitor_on(broker, topic, state_dir=state) as monitor:
+                    start = time.monotonic() - started
+                    for _ in range(100):
+                        trickle.tick()
+                    cells = observe(monitor, trickle, seconds=65)
+                name = f"{models} models x {values} values, {rows:,} events in 120 days"
+                row(name, *cells, f"{start:.1f}")
+
+
+if __name__ == "__main__":
+    main(*map(float, sys.argv[1:]))
