@@ -160,6 +160,8 @@ class Monitor:
             for batch in batches:
                 self._rejects.add(self._engine.ingest(batch))
         self._engine.catch_up(wall_clock())
+        # The batches may be views of arrays that the caller goes on to change.
+        self._engine.let_go()
 
     def _require_labels(self) -> None:
         if not self.config.labels:

@@ -1,7 +1,7 @@
 """What a batch adds to the engine. Making one needs no state, so any process can do it."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from monitor import delays
 from monitor.alerts import evidence
@@ -24,15 +24,21 @@ class Delta:
 
 def digest(batch: Batch, config: Config, clock: int) -> Delta:
     """`clock` may be behind the stream's: buckets are then only finer than they need be."""
-    clocks = Clocks.of(batch)
+    delta = without_summary(batch, config)
+    layout = layout_at(max(clock, delta.clocks.latest), config)
+    return replace(delta, summary=summarise(batch, config, layout.starts))
+
+
+def without_summary(batch: Batch, config: Config) -> Delta:
+    """For a caller that summarises the batch later."""
     rejected: Counter[str] = Counter()
     for rejects in batch.rejects:
         rejected[rejects.reason] += len(rejects.offset)
     return Delta(
-        summary=summarise(batch, config, layout_at(max(clock, clocks.latest), config).starts),
+        summary=Summary(),
         evidence=evidence.gather(batch, config),
         cohorts=delays.gather(batch, config),
-        clocks=clocks,
+        clocks=Clocks.of(batch),
         accepted=sum(
             int(events.sign.sum()) if isinstance(events, BinaryEvents) else len(events)
             for events in batch.predictions.values()

@@ -1,5 +1,6 @@
 """The one way through: batches in, snapshots out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -9,19 +10,21 @@ from monitor.data.events import Batch, Rejects
 from monitor.data.progress import Position, Progress
 from monitor.data.time import DAY, UNDATED
 from monitor.delays import Delays, DelaysState
+from monitor.engine.backlog import Backlog
 from monitor.engine.clocks import Clocks
-from monitor.engine.delta import Delta, digest
+from monitor.engine.delta import Delta, without_summary
 from monitor.engine.overlap import without_periods
 from monitor.engine.roster import Roster
 from monitor.engine.snapshot import Counts, Snapshot, take_snapshot
 from monitor.history.history import FOREVER, History, HistoryState, PieceStore
 from monitor.history.windows import layout_at
 from monitor.ledger import LedgerMark
+from monitor.summaries.summary import summarise
 
 if TYPE_CHECKING:
     from monitor.ledger import Ledger
 
-_BACKLOG = 50_000
+_CURRENT_LAG = 50_000
 
 
 @dataclass
@@ -63,6 +66,7 @@ class Engine:
         self.ledger = ledger
         self.history = History({} if store is None else store, self.state.history)
         self._as_of = as_of
+        self._backlog = Backlog()
         self._delays = Delays(config, self.state.delays)
         self._watch = Watch(config, self._delays, self.state.watch)
         self.progress = self._progress(UNDATED)
@@ -83,7 +87,7 @@ class Engine:
             batch = replace(batch, binary=self.ledger.add(batch.binary, batch.labels))
         elif from_kafka and batch.binary:
             batch = replace(batch, binary=self.state.clocks.with_arrival_times(batch.binary))
-        self.apply(digest(batch, self.config, self.clock))
+        self._count(batch)
         return batch.rejects
 
     def apply(self, delta: Delta) -> None:
@@ -114,8 +118,12 @@ class Engine:
         if not finished:
             self._prune()
 
+    def let_go(self) -> None:
+        """Summarises every batch that is still held, so that their memory may be reused."""
+        self._summarise(self._backlog.drain())
+
     def snapshot(self) -> Snapshot:
-        self.history.settle(layout_at(self.clock, self.config))
+        self._settle()
         return take_snapshot(
             config=self.config,
             progress=replace(self.progress, clock=self.clock, maturity=self._delays.maturity()),
@@ -130,7 +138,7 @@ class Engine:
 
     def checkpoint(self) -> EngineState:
         """The state to store, with the pieces, before anything else is done with the engine."""
-        self.history.settle(layout_at(self.clock, self.config))
+        self._settle()
         self.state.delays, self.state.watch = self._delays.state, self._watch.state
         if self.ledger:
             self.state.ledger = self.ledger.commit()
@@ -148,7 +156,7 @@ class Engine:
     def is_current(self) -> bool:
         """No backlog is being worked off, so that a fresh snapshot is worth its cost."""
         lags = [at.lag or 0 for at in self.progress.positions.values()]
-        return self.progress.wall > UNDATED and sum(lags) < _BACKLOG
+        return self.progress.wall > UNDATED and sum(lags) < _CURRENT_LAG
 
     def quiet_before(self, arriving: int) -> int:
         """A model or a value last seen before this is in no window once the clock has reached
@@ -161,13 +169,27 @@ class Engine:
         """From this time on, the ledger can tell a repeated prediction by its id."""
         return self.state.pruned_before if self.ledger else FOREVER
 
+    def _count(self, batch: Batch) -> None:
+        self.apply(without_summary(batch, self.config))
+        self._backlog.add(batch)
+        self._summarise(self._backlog.overflow())
+
+    def _summarise(self, batches: Iterable[Batch]) -> None:
+        layout = layout_at(self.clock, self.config)
+        for batch in batches:
+            self.history.add(summarise(batch, self.config, layout.starts), layout)
+
+    def _settle(self) -> None:
+        self.let_go()
+        self.history.settle(layout_at(self.clock, self.config))
+
     def _join(self, wall: int, *, now: bool = False) -> bool:
         """Applies waiting labels if it is time to. True if there is a ledger and none waits."""
         if not self.ledger:
             return False
         if self.ledger.join_due(wall) or now:
             for events in self.ledger.join():
-                self.apply(digest(Batch(binary=events), self.config, self.clock))
+                self._count(Batch(binary=events))
         return not self.ledger.waiting
 
     def _new_rows(self, batch: Batch) -> Batch:
