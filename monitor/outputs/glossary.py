@@ -1,6 +1,6 @@
 """What the page and the terminal report call each figure, and how they rank segments."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from monitor.config.settings import Task
 
@@ -30,10 +30,11 @@ READINESS = {
 
 CAVEATS = {
     "incomplete": "* Incomplete: some amounts are missing. The mean of their class stands in.",
-    "blocked": "Blocked transactions get no label, so only bounds are known: "
-    "as if none of them was fraud, and as if all were.",
+    "blocked": "Blocked transactions get no label, so they are not in the confusion counts and "
+    "only bounds are known: as if none of them was fraud, and as if all were.",
     "immature": "Not final: this includes recent events, whose labels are still "
     "arriving. Missed frauds tend to be reported last.",
+    "unwatched": "No detector watches",
     "unprojected": "Nothing is projected: too few recent labels, or too little history.",
 }
 
@@ -45,12 +46,13 @@ class SegmentColumns(NamedTuple):
     """1 if a higher `worst_by` is worse, -1 if a lower one is."""
 
 
-SEGMENT_COLUMNS: dict[Task, SegmentColumns] = {
+SEGMENT_COLUMNS: dict[Task | Literal["blocked"], SegmentColumns] = {
     "binary": SegmentColumns(
-        ("events", "fn", "recall", "recall_interval", "precision", "cost", "cost_per_event"),
+        ("events", "cost_per_event", "recall", "recall_interval", "precision", "fn", "cost"),
         "cost_per_event",
         1,
     ),
+    "blocked": SegmentColumns(("events", "fn", "recall", "cost"), "fn", 1),
     "regression": SegmentColumns(("events", "mae", "rmse", "r2", "bias"), "mae", 1),
     "multiclass": SegmentColumns(("events", "accuracy", "macro_f1"), "accuracy", -1),
 }

@@ -61,17 +61,12 @@ def _embed(value: Json | None) -> str:
 
 def _words() -> Json:
     """Everything that is declared in Python and said on the page."""
-    tasks = {
-        task: {
-            "figures": {
-                name: _declaration(figure) for name, figure in metrics.catalogue.figures.items()
-            },
-            "segments": glossary.SEGMENT_COLUMNS[task]._asdict(),
-        }
-        for task, metrics in TASKS.items()
-    }
     return {
-        "tasks": tasks,
+        "figures": {
+            task: {name: _declaration(figure) for name, figure in own.catalogue.figures.items()}
+            for task, own in TASKS.items()
+        },
+        "segments": {name: own._asdict() for name, own in glossary.SEGMENT_COLUMNS.items()},
         "outcomes": {name: glossary.title(name) for name in ("tp", "fn", "fp", "tn")},
         "alerts": {
             name: {"title": glossary.title(name), "help": kind.meaning}

@@ -9,7 +9,7 @@ from monitor.outputs.terminal.layout import Block, Heading, draw
 from monitor.outputs.terminal.models import model_blocks
 from monitor.outputs.terminal.overview import alert_blocks, input_blocks
 
-_NARROWEST = 60
+_NARROWEST = 64
 
 
 def print_report(report: Json) -> None:

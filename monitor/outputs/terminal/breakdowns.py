@@ -9,7 +9,7 @@ from monitor.outputs.glossary import SEGMENT_COLUMNS, title
 from monitor.outputs.report import Json
 from monitor.outputs.terminal.formats import number
 from monitor.outputs.terminal.layout import Grid
-from monitor.outputs.terminal.windows import cell
+from monitor.outputs.terminal.windows import cell, only_bounds
 
 _MOST_SEGMENTS = 10
 _MOST_CLASSES = 12
@@ -20,13 +20,13 @@ _SCORES = ("precision", "recall", "f1")
 def breakdowns(task: Task, window: Json) -> Iterator[Grid]:
     if window.get("thresholds"):
         yield _thresholds(window["thresholds"])
-    if window.get("classes"):
+    if any(own["support"] for own in window.get("classes", {}).values()):
         yield _classes(window)
     if window.get("confusion") and len(window["classes"]) <= _MOST_CLASSES:
         yield _confusion(window)
     for field, segments in window["segments"].items():
         if segments:
-            yield _segments(task, field, segments)
+            yield _segments(task, field, segments, only_bounds(window))
 
 
 def _thresholds(thresholds: Json) -> Grid:
@@ -58,8 +58,8 @@ def _confusion(window: Json) -> Grid:
     return Grid("Actual class down, predicted across (window all)", ["Actual", *names], rows)
 
 
-def _segments(task: Task, field: str, segments: Json) -> Grid:
-    keys, worst, sign = SEGMENT_COLUMNS[task]
+def _segments(task: Task, field: str, segments: Json, blocked: bool) -> Grid:
+    keys, worst, sign = SEGMENT_COLUMNS["blocked" if blocked else task]
 
     def badness(name: str) -> tuple[bool, float]:
         value = segments[name][worst]
@@ -69,7 +69,7 @@ def _segments(task: Task, field: str, segments: Json) -> Grid:
     catalogue = TASKS[task].catalogue
     rows = [[name, *(_or_bounds(catalogue, key, segments[name]) for key in keys)] for name in names]
     shown = f"{len(names)} of {len(segments)}, " if len(names) < len(segments) else ""
-    caption = f"By {field}, worst first by {title(worst).lower()} ({shown}window all)"
+    caption = f"By {field}, worst first: {title(worst)} ({shown}window all)"
     header = ["95% interval" if key.endswith("_interval") else title(key) for key in keys]
     return Grid(caption, [field, *header], rows)
 

@@ -8,7 +8,7 @@ from monitor.outputs.glossary import CAVEATS, title
 from monitor.outputs.report import Json
 from monitor.outputs.terminal.breakdowns import breakdowns
 from monitor.outputs.terminal.layout import Block, Paragraph
-from monitor.outputs.terminal.windows import by_window
+from monitor.outputs.terminal.windows import by_window, current, only_bounds
 
 
 def model_blocks(model: Json, report: Json) -> Iterator[Block]:
@@ -58,7 +58,7 @@ def _late(model: Json, report: Json) -> Iterator[Block]:
     if ALL in with_events and ALL not in final:
         yield from _figures("SO FAR: some labels are yet to come", model, {ALL: with_events[ALL]})
         yield Paragraph(CAVEATS["immature"], "yellow")
-    yield from _figures("CURRENT: what needs no labels", model, model["current"])
+    yield current("CURRENT: what needs no labels", model["current"])
 
 
 def _ends_by(window: Json, line: str | None) -> bool:
@@ -83,5 +83,5 @@ def _figures(caption: str, model: Json, windows: Json) -> Iterator[Block]:
         yield Paragraph(f"No events: {', '.join(empty)}.", "dim")
     if any(window.get("cost_incomplete") for window in shown.values()):
         yield Paragraph(CAVEATS["incomplete"], "yellow")
-    if any(window.get("recall_bounds") for window in shown.values()):
+    if any(map(only_bounds, shown.values())):
         yield Paragraph(CAVEATS["blocked"], "yellow")

@@ -1,11 +1,12 @@
 """What was read, and the alerts."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from monitor.alerts.kinds import RESOLUTIONS
 from monitor.decode.reasons import REASONS
-from monitor.outputs.glossary import READINESS, title
+from monitor.outputs.glossary import CAVEATS, READINESS, title
 from monitor.outputs.report import Json
 from monitor.outputs.terminal.formats import moment
 from monitor.outputs.terminal.layout import Block, Heading, Paragraph
@@ -38,10 +39,20 @@ def alert_blocks(report: Json) -> Iterator[Block]:
     yield Heading(f"Alerts: {len(firing) or 'none'} firing, {len(resolved) or 'none'} resolved")
     for episode in firing + resolved:
         yield from _episode(episode)
-    for name, model in report["models"].items():
+    for gap, names in _gaps(report["models"]).items():
+        yield Paragraph(f"{gap}: {', '.join(names)}", "dim")
+
+
+def _gaps(models: Json) -> dict[str, list[str]]:
+    """What cannot alert, and for which models."""
+    gaps = defaultdict(list)
+    for name, model in models.items():
+        if not model["detectors"]:
+            gaps[CAVEATS["unwatched"]].append(name)
         for state, meaning in READINESS.items():
             if waiting := [title(a).lower() for a, s in model["detectors"].items() if s == state]:
-                yield Paragraph(f"{meaning}, for {name}: {', '.join(waiting)}.", "dim")
+                gaps[f"{meaning} ({', '.join(waiting)})"].append(name)
+    return gaps
 
 
 def _episode(episode: Json) -> Iterator[Block]:

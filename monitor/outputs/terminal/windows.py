@@ -19,7 +19,8 @@ _GROUPS = (
     ("mae", "mse", "rmse", "r2", "bias"),
 )
 _ONLY_IF_ANY = ("unlabelled", "amount_recall")
-_RANGES = {"interval": "  95% interval", "bounds": "  bounds"}
+_FROM_HISTOGRAM = ("roc_auc", "average_precision")
+_CURRENT = ("events", "flag_rate", "mean_score")
 
 
 def by_window(caption: str, model: Json, windows: Json) -> Grid:
@@ -30,6 +31,26 @@ def by_window(caption: str, model: Json, windows: Json) -> Grid:
     groups += [[row for key in keys for row in _rows(catalogue, key, columns)] for keys in _GROUPS]
     rows = [row for group in groups if group for row in ([], *group)][1:]
     return Grid(caption, ["Window", *names], rows)
+
+
+def current(caption: str, windows: Json) -> Grid:
+    """Few figures and many windows, so each window is a row."""
+    catalogue = TASKS["binary"].catalogue
+    rows = [
+        [
+            name,
+            moment(own["start"]),
+            moment(own["end"]),
+            *(cell(catalogue, k, own) for k in _CURRENT),
+        ]
+        for name, own in reversed(windows.items())
+    ]
+    return Grid(caption, ["Window", "From", "To", *map(title, _CURRENT)], rows)
+
+
+def only_bounds(window: Json) -> bool:
+    """Whether blocked traffic hides the figures."""
+    return bool(window.get("recall_bounds")) and window["recall"] is None
 
 
 def cell(catalogue: Catalogue, key: str, window: Json) -> str:
@@ -53,17 +74,26 @@ def _ends(windows: list[Json]) -> list[list[str]]:
 
 
 def _rows(catalogue: Catalogue, key: str, windows: list[Json]) -> Iterator[list[str]]:
+    def row(name: str, own: str) -> list[str]:
+        return [name, *(cell(catalogue, own, window) for window in windows)]
+
     if key not in windows[0] or (key in _ONLY_IF_ANY and not any(w[key] for w in windows)):
         return
-    yield [title(key), *(cell(catalogue, key, window) for window in windows)]
-    for suffix, name in _RANGES.items():
-        pair = f"{key}_{suffix}"
-        if any(_says_more(window.get(pair)) for window in windows):
-            # A projection under blocked traffic has no value, and its interval bounds it.
-            bounds = all(window[key] is None for window in windows)
-            name = _RANGES["bounds"] if bounds else name
-            yield [name, *(cell(catalogue, pair, window) for window in windows)]
+    interval, bounds = f"{key}_interval", f"{key}_bounds"
+    unknown = all(window[key] is None for window in windows)
+    has_bounds = any(_bounds_matter(key, window) for window in windows)
+    if unknown and not has_bounds and all(map(only_bounds, windows)):
+        return
+    yield row(title(key), key)
+    if any(window.get(interval) for window in windows):
+        # A projection under blocked traffic has no value, and its interval bounds it.
+        yield row("  bounds" if unknown else "  95% interval", interval)
+    if has_bounds:
+        yield row("  bounds", bounds)
 
 
-def _says_more(pair: list[float] | None) -> bool:
-    return pair is not None and pair[1] - pair[0] > 0.002 * abs(pair[1])
+def _bounds_matter(key: str, window: Json) -> bool:
+    """They do in place of a value, and where the histogram leaves the third decimal in doubt."""
+    if not (pair := window.get(f"{key}_bounds")):
+        return False
+    return window[key] is None or (key in _FROM_HISTOGRAM and pair[1] - pair[0] > 0.002)

@@ -7,7 +7,11 @@ function alertsSection(report) {
   const rank = ({ alert }) => Object.keys(WORDS.alerts).indexOf(alert);
   const firing = newest.filter((episode) => !episode.resolution).sort((a, b) => rank(a) - rank(b));
   const resolved = newest.filter((episode) => episode.resolution);
-  const list = (episodes) => el("ul.episodes", episodes.map((episode) => episodeItem(report, episode)));
+  const list = (episodes) =>
+    el(
+      "ul.episodes",
+      episodes.map((episode) => episodeItem(report, episode)),
+    );
   const shown = resolved.length > MOST_RESOLVED ? `, the latest ${MOST_RESOLVED} shown` : "";
   const count = firing.length === 1 ? "1 alert is" : `${firing.length} alerts are`;
   return el(
@@ -17,21 +21,30 @@ function alertsSection(report) {
     list(firing),
     readiness(report),
     resolved.length > 0 &&
-      el("details", el("summary", `${resolved.length} resolved${shown}`), list(resolved.slice(0, MOST_RESOLVED))),
+      el(
+        "details",
+        el("summary", `${resolved.length} resolved${shown}`),
+        list(resolved.slice(0, MOST_RESOLVED)),
+      ),
   );
 }
 
 function episodeItem(report, episode) {
   const { model, alert, opened, resolved, resolution, description } = episode;
-  const when = opened && (resolved ? `${moment(opened)} to ${moment(resolved)}` : `since ${moment(opened)}`);
+  const when =
+    opened && (resolved ? `${moment(opened)} to ${moment(resolved)}` : `since ${moment(opened)}`);
   return el(
     "li",
-    { "data-key": JSON.stringify([model, alert, opened, episode.segment]) },
+    { "data-key": [alert, opened, model].join(" ") },
     el(
       "div",
       el("strong", { title: WORDS.alerts[alert].help }, WORDS.alerts[alert].title),
       " ",
-      el("button.name", { type: "button", title: "Show this model", onclick: () => showModel(model) }, model),
+      el(
+        "button.name",
+        { type: "button", title: "Show this model", onclick: () => showModel(model) },
+        model,
+      ),
       el("div.note", when),
     ),
     el(
@@ -48,17 +61,37 @@ function episodeItem(report, episode) {
 function mistakesLink(report, { model, alert, opened, resolved, change_start }) {
   if (!LIVE || !report.labels || !opened || report.models[model]?.task !== "binary") return null;
   const [kind, text] =
-    alert === "false_positive_rise" ? ["false_alarm", "List the false alarms"] : ["missed", "List the missed frauds"];
-  const query = new URLSearchParams({ kind, model, start: change_start ?? opened, end: resolved ?? report.clock });
+    alert === "false_positive_rise"
+      ? ["false_alarm", "List the false alarms"]
+      : ["missed", "List the missed frauds"];
+  const query = new URLSearchParams({
+    kind,
+    model,
+    start: change_start ?? opened,
+    end: resolved ?? report.clock,
+  });
   return el("a", { href: `api/mistakes?${query}`, target: "_blank" }, text);
 }
 
+/** What cannot alert, so that its silence is not taken for good news. */
 function readiness(report) {
-  return Object.entries(report.models).flatMap(([name, { detectors }]) =>
-    Object.entries(WORDS.readiness).map(([state, meaning]) => {
-      const waiting = Object.keys(detectors).filter((alert) => detectors[alert] === state);
-      const titles = waiting.map((alert) => WORDS.alerts[alert].title.toLowerCase());
-      return waiting.length > 0 && note(`${meaning}, for `, el("span.name", name), `: ${titles.join(", ")}.`);
-    }),
+  const gaps = Object.entries(report.models).flatMap(([name, { detectors }]) =>
+    gapsOf(detectors).map((gap) => ({ gap, name })),
   );
+  return [...Map.groupBy(gaps, ({ gap }) => gap)].map(([gap, models]) =>
+    note(
+      `${gap}:`,
+      models.map(({ name }) => [" ", el("span.name", name)]),
+    ),
+  );
+}
+
+function gapsOf(detectors) {
+  const alerts = Object.keys(detectors);
+  if (!alerts.length) return [WORDS.caveats.unwatched];
+  return Object.entries(WORDS.readiness).flatMap(([state, meaning]) => {
+    const waiting = alerts.filter((alert) => detectors[alert] === state);
+    const titles = waiting.map((alert) => WORDS.alerts[alert].title.toLowerCase());
+    return waiting.length ? [`${meaning} (${titles.join(", ")})`] : [];
+  });
 }

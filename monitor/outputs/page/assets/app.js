@@ -7,7 +7,7 @@ const QUIET_AFTER = 60_000;
 let report = embedded("report");
 const LIVE = report === null;
 
-const address = new URLSearchParams(location.search);
+const address = new URLSearchParams(location.hash.slice(1));
 const view = {
   model: address.get("model"),
   window: address.get("window"),
@@ -41,7 +41,11 @@ function change(choices) {
 /** Also in the address, for a reload or a link. */
 function remember(choices) {
   change(choices);
-  history.replaceState(null, "", `?${new URLSearchParams({ model: view.model, window: view.window })}`);
+  history.replaceState(
+    null,
+    "",
+    `#${new URLSearchParams({ model: view.model, window: view.window })}`,
+  );
 }
 
 function showModel(model) {
@@ -49,11 +53,16 @@ function showModel(model) {
 }
 
 async function fetchReport() {
-  const response = await fetch("api/report", { signal: AbortSignal.timeout(PATIENCE) }).catch(() => null);
+  const response = await fetch("api/report", { signal: AbortSignal.timeout(PATIENCE) }).catch(
+    () => null,
+  );
   connection.starting = response?.status === 503;
   if (!response) throw new Error("The monitor does not answer.");
   if (!response.ok) throw new Error(`The monitor answered with status ${response.status}.`);
-  const fresh = await response.text().then(parse).catch(() => null);
+  const fresh = await response
+    .text()
+    .then(parse)
+    .catch(() => null);
   if (!fresh?.models) throw new Error("The answer is not a report.");
   return fresh;
 }
@@ -64,7 +73,11 @@ async function refresh() {
     const now = Date.now();
     if (fresh.events.accepted !== report?.events.accepted) connection.grew = now;
     const minutes = Math.floor((now - connection.grew) / QUIET_AFTER);
-    Object.assign(connection, { fault: null, heard: now, quietSeconds: (minutes * QUIET_AFTER) / 1000 });
+    Object.assign(connection, {
+      fault: null,
+      heard: now,
+      quietSeconds: (minutes * QUIET_AFTER) / 1000,
+    });
     report = fresh;
   } catch (error) {
     connection.fault = error.message;

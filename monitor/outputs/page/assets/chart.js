@@ -11,29 +11,42 @@ function plane(x, y) {
     el("svg", { viewBox: "0 0 1000 1000", preserveAspectRatio: "none" }, el(`path.${kind}`, { d }));
   const dot = (kind, [a, b], r = 5) =>
     present(a) && present(b) && el(`circle.${kind}`, { cx: left(a), cy: top(b), r });
-  const outline = (run) =>
-    [...run.map(([a, low]) => [a, low]), ...run.map(([a, , high]) => [a, high]).reverse()];
+  const outline = (run) => [
+    ...run.map(([a, low]) => [a, low]),
+    ...run.map(([a, , high]) => [a, high]).reverse(),
+  ];
   return {
     dot,
     /** Through [x, y] points. An undefined one leaves a gap. */
     line: (kind, points) => [
-      path(`line.${kind}`, runs(points).map((run) => `M${run.map(point).join("L")}`).join("")),
+      path(
+        `line.${kind}`,
+        runs(points)
+          .map((run) => `M${run.map(point).join("L")}`)
+          .join(""),
+      ),
       runs(points).map((run) => run.length === 1 && dot(kind, run[0], 2.5)),
     ],
     /** Through [x, low, high] points. */
     band: (kind, points) =>
-      path(`band.${kind}`, runs(points).map((run) => `M${outline(run).map(point).join("L")}Z`).join("")),
+      path(
+        `band.${kind}`,
+        runs(points)
+          .map((run) => `M${outline(run).map(point).join("L")}Z`)
+          .join(""),
+      ),
     stretch: (kind, from, to, attributes = { y: 0, height: "100%" }) => {
       const width = percent(Math.max(0, clamp(x.at(to), 0, 1) - clamp(x.at(from), 0, 1)));
       return el(`rect.${kind}`, { x: left(from), width, ...attributes });
     },
-    rule: (kind, value) => el(`line.rule.${kind}`, { x1: left(value), x2: left(value), y1: 0, y2: "100%" }),
-    label: (kind, value, text, leftwards = x.at(value) > 0.7, down = 13) =>
-      el(
-        `text.label.${kind}`,
-        { x: left(value), y: down, dx: leftwards ? -5 : 5, "text-anchor": leftwards ? "end" : "start" },
-        text,
-      ),
+    rule: (kind, value) =>
+      el(`line.rule.${kind}`, { x1: left(value), x2: left(value), y1: 0, y2: "100%" }),
+    /** Beside a rule, on the wanted side unless the edge is too near. */
+    label(kind, value, text, wantsLeft, y) {
+      const leftwards = x.at(value) > (wantsLeft ? 0.2 : 0.8);
+      const side = leftwards ? { dx: -5, "text-anchor": "end" } : { dx: 5 };
+      return el(`text.label.${kind}`, { x: left(value), y, ...side }, text);
+    },
   };
 }
 
@@ -61,15 +74,25 @@ function chart({ id, title, aside, x, y, xTitle, size = "", attributes = {} }, d
     el("figcaption", el("h3", title), aside && el("span.aside", aside)),
     el(
       `div.plot.${size}`,
-      el("svg", { role: "img", "aria-label": title, ...attributes }, el("g", grid, axis), draw(plane(x, y))),
+      el(
+        "svg",
+        { role: "img", "aria-label": title, ...attributes },
+        el("g", grid, axis),
+        draw(plane(x, y)),
+      ),
     ),
     xTitle && el("p.axis", xTitle),
   );
 }
 
-const noChart = (id, title, why) => el("figure", { id }, el("figcaption", el("h3", title)), note(why));
+const noChart = (id, title, why) =>
+  el("figure", { id }, el("figcaption", el("h3", title)), note(why));
 
 const legend = (...entries) =>
-  el("ul.legend", entries.filter(Boolean).map(([kind, text]) => el("li", el(`span.key.${kind}`), text)));
+  el(
+    "ul.legend",
+    entries.filter(Boolean).map(([kind, text]) => el("li", el(`span.key.${kind}`), text)),
+  );
 
-const zip = (first, ...others) => first.map((value, index) => [value, ...others.map((o) => o[index])]);
+const zip = (first, ...others) =>
+  first.map((value, index) => [value, ...others.map((o) => o[index])]);

@@ -1,7 +1,14 @@
 // The models' curves on top of each other, calibration, and predicted against actual.
 
 const COLOURS = 6;
-const COMPARED = ["roc_auc", "average_precision", "recall", "precision", "cost_per_event", "best_threshold"];
+const COMPARED = [
+  "roc_auc",
+  "average_precision",
+  "recall",
+  "precision",
+  "cost_per_event",
+  "best_threshold",
+];
 
 /** The chosen model and, as far as there are colours, the others that have curves. */
 function rivals({ report, name, windowName }) {
@@ -10,7 +17,10 @@ function rivals({ report, name, windowName }) {
     .filter(({ window }) => window?.curve);
   const others = all.filter(({ chosen }) => !chosen).slice(0, COLOURS - 1);
   const drawn = all.filter((rival) => rival.chosen || others.includes(rival));
-  return all.map((rival) => ({ ...rival, colour: drawn.includes(rival) && `model-${drawn.indexOf(rival)}` }));
+  return all.map((rival) => ({
+    ...rival,
+    colour: drawn.includes(rival) && `model-${drawn.indexOf(rival)}`,
+  }));
 }
 
 function curvesSection(shown) {
@@ -36,8 +46,21 @@ function curvesSection(shown) {
     periodOf(shown),
     el(
       "div.columns",
-      overlay({ id: "roc", title: "ROC: recall, by false alarms", x: rates, xTitle: "False positive rate (logarithmic)" }, "false_positive_rate", "recall"),
-      overlay({ id: "pr", title: "PR: precision, by recall", x: SHARES, xTitle: "Recall" }, "recall", "precision"),
+      overlay(
+        {
+          id: "roc",
+          title: "ROC: recall, by false alarms",
+          x: rates,
+          xTitle: "False positive rate (logarithmic)",
+        },
+        "false_positive_rate",
+        "recall",
+      ),
+      overlay(
+        { id: "pr", title: "PR: precision, by recall", x: SHARES, xTitle: "Recall" },
+        "recall",
+        "precision",
+      ),
       calibrationChart(shown.final.calibration, drawn.at(-1).colour),
     ),
     comparison(all),
@@ -53,13 +76,25 @@ function comparison(all) {
 }
 
 function calibrationChart(calibration, colour) {
-  if (!calibration) return noChart("calibration", "Calibration", "Raw scores are not probabilities.");
+  if (!calibration)
+    return noChart("calibration", "Calibration", "Raw scores are not probabilities.");
   const points = zip(calibration.score, calibration.fraud_rate);
   const both = logShares(points.flat());
-  const options = { id: "calibration", title: "Calibration: fraud rate, by score", xTitle: "Mean score (logarithmic)" };
+  const options = {
+    id: "calibration",
+    title: "Calibration: fraud rate, by score",
+    xTitle: "Mean score (logarithmic)",
+  };
   return chart({ ...options, x: both, y: both, size: "tall" }, (marks) => [
-    marks.line("ideal", [[0, 0], [1, 1]]),
-    el(`g.${colour}`, marks.line("rival", points), points.map((point) => marks.dot("solid", point, 3))),
+    marks.line("ideal", [
+      [0, 0],
+      [1, 1],
+    ]),
+    el(
+      `g.${colour}`,
+      marks.line("rival", points),
+      points.map((point) => marks.dot("solid", point, 3)),
+    ),
   ]);
 }
 
@@ -81,9 +116,25 @@ function scatterSection(shown) {
     periodOf(shown),
     el(
       "div.columns",
-      scatter({ id: "scatter", title: "Predicted", y: x }, points, [[low, low], [high, high]]),
-      scatter({ id: "errors", title: "Predicted less actual", y: around([0, ...errors.map(([, error]) => error)]) }, errors, [[low, 0], [high, 0]]),
+      scatter({ id: "scatter", title: "Predicted", y: x }, points, [
+        [low, low],
+        [high, high],
+      ]),
+      scatter(
+        {
+          id: "errors",
+          title: "Predicted less actual",
+          y: around([0, ...errors.map(([, error]) => error)]),
+        },
+        errors,
+        [
+          [low, 0],
+          [high, 0],
+        ],
+      ),
     ),
-    note(`A random sample of ${points.length} events. On the dashed line, the prediction is right.`),
+    note(
+      `A random sample of ${points.length} events. On the dashed line, the prediction is right.`,
+    ),
   );
 }

@@ -56,7 +56,9 @@ function patchChildren(parent, children) {
 /** Objects get no prototype, so that a name such as `constructor` is a key like any other. */
 function parse(json) {
   const isRecord = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
-  return JSON.parse(json, (_, value) => (isRecord(value) ? Object.setPrototypeOf(value, null) : value));
+  return JSON.parse(json, (_, value) =>
+    isRecord(value) ? Object.setPrototypeOf(value, null) : value,
+  );
 }
 
 const embedded = (id) => parse(document.getElementById(id).textContent);
@@ -72,13 +74,23 @@ const toggle = (label, pressed, onclick, id) =>
 /** The first cell of each row names it. A wide table scrolls by itself, also by keyboard. */
 function table(label, header, rows) {
   const row = ([name, ...cells]) =>
-    el("tr", el("th", { scope: "row" }, name), cells.map((cell) => el("td", cell)));
+    el(
+      "tr",
+      el("th", { scope: "row" }, name),
+      cells.map((cell) => el("td", cell)),
+    );
   return el(
     "div.scrolls",
     { tabindex: 0, role: "group", "aria-label": label },
     el(
       "table",
-      el("thead", el("tr", header.map((name) => el("th", { scope: "col" }, name)))),
+      el(
+        "thead",
+        el(
+          "tr",
+          header.map((name) => el("th", { scope: "col" }, name)),
+        ),
+      ),
       el("tbody", rows.map(row)),
     ),
   );

@@ -49,22 +49,37 @@ function score(value) {
   return digits(String(value), { maximumSignificantDigits, notation, roundingMode: "floor" });
 }
 
-const utc = (time, options) => new Date(time).toLocaleString("en-GB", { timeZone: "UTC", ...options });
+const utc = (time, options) =>
+  new Date(time).toLocaleString("en-GB", { timeZone: "UTC", ...options });
 const dayOf = (time) => utc(time, { day: "numeric", month: "short", year: "numeric" });
 const hourOf = (time) => utc(time, { hour: "2-digit", minute: "2-digit" });
 const moment = (time) => `${dayOf(time)}, ${hourOf(time)}`;
 
 function duration(seconds) {
-  const units = [["day", 86_400], ["hour", 3600], ["minute", 60], ["second", 1]];
+  const units = [
+    ["day", 86_400],
+    ["hour", 3600],
+    ["minute", 60],
+    ["second", 1],
+  ];
   const [unit, size] = units.find(([, size]) => seconds >= size) ?? units.at(-1);
-  return digits(seconds / size, { style: "unit", unit, unitDisplay: "long", maximumFractionDigits: 1 });
+  return digits(seconds / size, {
+    style: "unit",
+    unit,
+    unitDisplay: "long",
+    maximumFractionDigits: 1,
+  });
 }
 
 /** The title, help and unit of a figure, as it is declared. */
 const declared = (task, key) =>
-  WORDS.tasks[task].figures[key] ?? { ...WORDS.tasks[task].figures.confusion, title: WORDS.outcomes[key] };
+  WORDS.figures[task][key] ?? { ...WORDS.figures[task].confusion, title: WORDS.outcomes[key] };
 
-const titled = (task, key) => el("span", { title: declared(task, key).help }, declared(task, key).title);
+const titled = (task, key) =>
+  el("span", { title: declared(task, key).help }, declared(task, key).title);
+
+/** Whether blocked traffic hides a window's figures. */
+const onlyBounds = (window) => Boolean(window?.recall_bounds) && window.recall === null;
 
 /** A figure of a window or a segment. Where only bounds are known, those. */
 function figure(task, key, figures) {

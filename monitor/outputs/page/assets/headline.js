@@ -17,7 +17,7 @@ function headlineSection(shown) {
     rows,
     model.task === "binary" && note(settings(model, report)),
     final?.cost_incomplete && el("p.caveat", WORDS.caveats.incomplete),
-    final?.recall_bounds && el("p.caveat", WORDS.caveats.blocked),
+    onlyBounds(final) && el("p.caveat", WORDS.caveats.blocked),
     shown.immature && el("p.caveat", WORDS.caveats.immature),
   );
 }
@@ -29,8 +29,18 @@ function lateRows({ model, windowName, final, immature }) {
     : note(nothingProjected(model));
   return [
     basisRow("projected", "Projected", projected, estimates),
-    basisRow("final", immature ? "So far" : "Final", final, final ? tiles("binary", HEADLINES.binary, final) : note(NOT_FINAL)),
-    basisRow("current", "Current", current, tiles("binary", ["events", "flag_rate", "mean_score"], current)),
+    basisRow(
+      "final",
+      immature ? "So far" : "Final",
+      final,
+      final ? tiles("binary", HEADLINES.binary, final) : note(NOT_FINAL),
+    ),
+    basisRow(
+      "current",
+      "Current",
+      current,
+      tiles("binary", ["events", "flag_rate", "mean_score"], current),
+    ),
   ];
 }
 
@@ -51,16 +61,24 @@ function nothingProjected(model) {
 }
 
 function basisRow(id, name, window, content) {
-  const period = window?.end && [el("div", `from ${moment(window.start)}`), el("div", `to ${moment(window.end)}`)];
+  const period = window?.end && [
+    el("div", `from ${moment(window.start)}`),
+    el("div", `to ${moment(window.end)}`),
+  ];
   return el(
     "div.basis",
     { id },
-    (name || period) && el("div.period", name && el(`span.badge.${id}`, { title: BASES[name] }, name), period),
+    (name || period) &&
+      el("div.period", name && el(`span.badge.${id}`, { title: BASES[name] }, name), period),
     content,
   );
 }
 
-const tiles = (task, keys, figures) => el("dl.tiles", keys.map((key) => tile(task, key, figures)));
+const tiles = (task, keys, figures) =>
+  el(
+    "dl.tiles",
+    keys.map((key) => tile(task, key, figures)),
+  );
 
 function tile(task, key, figures) {
   const { unit } = declared(task, key);
@@ -68,7 +86,11 @@ function tile(task, key, figures) {
   // A projection under blocked traffic has no value, and its interval bounds it.
   const bounds = !present(figures[key]) && (figures[`${key}_bounds`] ?? interval);
   const value = figure(task, key, bounds ? { ...figures, [key]: bounds } : figures);
-  const aside = bounds ? "bounds" : interval ? `95%: ${number(interval, unit)}` : context(task, key, figures);
+  const aside = bounds
+    ? "bounds"
+    : interval
+      ? `95%: ${number(interval, unit)}`
+      : context(task, key, figures);
   return el(
     "div",
     { "data-key": key },
@@ -91,7 +113,9 @@ function settings({ threshold, costs, current }, report) {
     return parts.filter(Boolean).join(" + ") + (assumed ? " (assumed)" : "");
   };
   return [
-    threshold === null ? "The events' own decisions say what was flagged." : `Threshold ${threshold}.`,
+    threshold === null
+      ? "The events' own decisions say what was flagged."
+      : `Threshold ${threshold}, where no decision is given.`,
     ` A miss costs ${price(costs.false_negative)}, a false alarm ${price(costs.false_positive)},`,
     ` a catch ${price(costs.true_positive)}.`,
     current && ` Labels take up to ${duration(report.maturity_seconds)}.`,

@@ -21,16 +21,32 @@ function page(report, connection) {
 function masthead(report, { fault, heard, quietSeconds }) {
   const clock = report?.clock && `Events up to ${moment(report.clock)} UTC`;
   const rejected = report?.events.rejected;
-  const status = fault ? "Not updating" : quietSeconds ? `No new events for ${duration(quietSeconds)}` : "Live";
+  const status = fault
+    ? "Not updating"
+    : quietSeconds
+      ? `No new events for ${duration(quietSeconds)}`
+      : "Live";
   return [
     el(
       "header.masthead",
       el("h1", "monitor"),
       el("span.note", clock),
       rejected > 0 && el("a.caveat", { href: "#input" }, `${number(rejected, "count")} rejected`),
-      LIVE && report && el(`span.status.${fault ? "down" : quietSeconds ? "quiet" : "up"}`, { id: "status" }, status),
+      LIVE &&
+        report &&
+        el(
+          `span.status.${fault ? "down" : quietSeconds ? "quiet" : "up"}`,
+          { id: "status" },
+          status,
+        ),
     ),
-    report && fault && el("p.banner", { id: "stale", role: "alert" }, `${fault} These figures are from ${moment(heard)} UTC. Trying again.`),
+    report &&
+      fault &&
+      el(
+        "p.banner",
+        { id: "stale", role: "alert" },
+        `${fault} These figures are from ${moment(heard)} UTC. Trying again.`,
+      ),
   ];
 }
 
@@ -40,11 +56,20 @@ const message = (title, ...text) =>
 function body(report, { fault, starting }) {
   if (!report) {
     if (starting) return message("The monitor is starting", "This page fills in by itself.");
-    return fault ? message("No report", `${fault} Trying again.`) : message("Loading", "Asking for the report.");
+    return fault
+      ? message("No report", `${fault} Trying again.`)
+      : message("Loading", "Asking for the report.");
   }
   if (!Object.keys(report.models).length) {
-    const hint = [" If that is unexpected, ", el("code", "monitor check"), " shows how the latest messages are read."];
-    return [message("No events yet", "Figures appear with the first accepted event.", hint), inputSection(report)];
+    const hint = [
+      " If that is unexpected, ",
+      el("code", "monitor check"),
+      " shows how the latest messages are read.",
+    ];
+    return [
+      message("No events yet", "Figures appear with the first accepted event.", hint),
+      inputSection(report),
+    ];
   }
   const shown = choose(report);
   return [alertsSection(report), controls(shown), modelSections(shown), inputSection(report)];
@@ -59,7 +84,8 @@ function modelSections(shown) {
       ? headlineSection(shown)
       : message(`No events in the window ${windowName}`, "Choose a longer one."),
     trendSection(shown),
-    hasEvents && [...DETAILS[model.task], segmentsSection, figuresSection].map((section) => section(shown)),
+    hasEvents &&
+      [...DETAILS[model.task], segmentsSection, figuresSection].map((section) => section(shown)),
   ];
 }
 
@@ -73,20 +99,29 @@ function choose(report) {
   const model = report.models[name];
   const windowName = windowNames(model).includes(view.window) ? view.window : firstWindow(model);
   const final = model.windows[windowName];
-  const immature = Boolean(model.current && final?.end) && !(Date.parse(final.end) <= Date.parse(report.mature_until));
+  const immature =
+    Boolean(model.current && final?.end) &&
+    !(Date.parse(final.end) <= Date.parse(report.mature_until));
   return { report, name, model, windowName, final, immature };
 }
 
 /** The most recent window that has enough in it. A file without late labels is read as a whole. */
 function firstWindow(model) {
   const enough = ([, { tp, fn, events }]) => (model.task === "binary" ? tp + fn : events) >= 200;
-  const full = Object.entries(model.windows).filter(enough).map(([name]) => name);
+  const full = Object.entries(model.windows)
+    .filter(enough)
+    .map(([name]) => name);
   return full.find((name) => model.projected?.[name]) ?? (LIVE ? full[0] : null) ?? "all";
 }
 
 function controls({ report, name, model, windowName }) {
   const options = Object.entries(report.models).map(([own, { firing }]) =>
-    el("option", { value: own, selected: own === name && "" }, own, firing.length > 0 && " (alert)"),
+    el(
+      "option",
+      { value: own, selected: own === name && "" },
+      own,
+      firing.length > 0 && " (alert)",
+    ),
   );
   const onchange = ({ target }) => showModel(target.value);
   const windows = windowNames(model).map((own) =>
@@ -104,5 +139,11 @@ function controls({ report, name, model, windowName }) {
 function periodOf({ model, windowName, final, immature }, lead) {
   const basis = model.current && el("span.badge.final", immature ? "So far" : "Final");
   const span = windowName === "all" ? "All events" : windowName;
-  return el("span.note", lead && `${lead}. `, span, final.end && ` to ${moment(final.end)} `, basis);
+  return el(
+    "span.note",
+    lead && `${lead} · `,
+    span,
+    final.end && ` to ${moment(final.end)} `,
+    basis,
+  );
 }

@@ -49,11 +49,20 @@ function logShares(shares) {
 function timeScale(start, end) {
   const minutes = [1, 2, 5, 15, 30, 60, 180, 360, 720].map((count) => count * 60_000);
   const steps = [...minutes, ...[1, 2, 4, 7, 14, 28, 56, 112].map((count) => count * DAY)];
-  const step = steps.find((step) => 4.5 * step >= end - start) ?? Math.ceil((end - start) / 4 / DAY) * DAY;
-  const date = end - start > 300 * DAY ? { month: "short", year: "numeric" } : { day: "numeric", month: "short" };
+  const step =
+    steps.find((step) => 4.5 * step >= end - start) ?? Math.ceil((end - start) / 4 / DAY) * DAY;
+  const date =
+    end - start > 300 * DAY
+      ? { month: "short", year: "numeric" }
+      : { day: "numeric", month: "short" };
   const label = (time) => (time % DAY ? hourOf(time) : utc(time, date));
   const at = between(start, end);
-  return { at, start, end, ticks: multiples(step, start, end).map((time) => [at(time), label(time)]) };
+  return {
+    at,
+    start,
+    end,
+    ticks: multiples(step, start, end).map((time) => [at(time), label(time)]),
+  };
 }
 
 function logOdds(probability) {
@@ -66,7 +75,10 @@ function scoreScale({ score: starts, score_end: ends }, marked) {
   const raw = starts[0] < 0 || ends.at(-1) > 1 || marked.some((value) => value < 0 || value > 1);
   const stretch = raw ? (value) => value : logOdds;
   const bulk = (starts.length > 2 ? starts.slice(1) : [...starts, ...ends]).map(stretch);
-  const shown = [...bulk, ...marked.filter((value) => raw || (value > 0 && value < 1)).map(stretch)];
+  const shown = [
+    ...bulk,
+    ...marked.filter((value) => raw || (value > 0 && value < 1)).map(stretch),
+  ];
   const margin = (largest(shown) - smallest(shown)) / 28 || 1;
   const [low, high] = [smallest(shown) - margin, largest(shown) + margin];
   const at = (value) => clamp(between(low, high)(stretch(value)), 0, 1);
@@ -74,9 +86,12 @@ function scoreScale({ score: starts, score_end: ends }, marked) {
   const [least, most] = [low, high].map((odds) => 1 / (1 + Math.exp(-odds)));
   const tails = multiples(1, 1, 12).flatMap((power) => [Number(`1e-${power}`), 1 - 10 ** -power]);
   const ticks = [];
-  for (const value of high - low > 5 ? [0.5, ...tails] : multiples(roundStep(most - least), least, most)) {
+  for (const value of high - low > 5
+    ? [0.5, ...tails]
+    : multiples(roundStep(most - least), least, most)) {
     const clear = ticks.every(([place]) => Math.abs(place - at(value)) > 0.13);
-    const label = value < 1e-4 ? value.toExponential(0) : digits(value, { maximumSignificantDigits: 12 });
+    const label =
+      value < 1e-4 ? value.toExponential(0) : digits(value, { maximumSignificantDigits: 12 });
     if (clear && value > least && value < most) ticks.push([at(value), label]);
   }
   return { at, ticks };

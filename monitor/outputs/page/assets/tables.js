@@ -5,22 +5,24 @@ const MOST_CLASSES = 30;
 
 function segmentsSection(shown) {
   const { task } = shown.model;
-  const fields = Object.entries(shown.final.segments).filter(([, values]) => Object.keys(values).length);
-  const order = declared(task, WORDS.tasks[task].segments.worst_by).title;
+  const fields = Object.entries(shown.final.segments).filter(
+    ([, values]) => Object.keys(values).length,
+  );
+  const columns = WORDS.segments[onlyBounds(shown.final) ? "blocked" : task];
   return (
     fields.length > 0 &&
     card(
       "segments",
       "Segments",
-      periodOf(shown, `Worst first, by ${order.replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase())}`),
-      fields.map(([field, values]) => segmentTable(task, field, values)),
+      periodOf(shown, `Worst first: ${declared(task, columns.worst_by).title}`),
+      fields.map(([field, values]) => segmentTable(task, columns, field, values)),
     )
   );
 }
 
-function segmentTable(task, field, values) {
-  const { figures: keys, worst_by: worst, sign } = WORDS.tasks[task].segments;
-  const badness = ([, figures]) => (present(figures[worst]) ? sign * figures[worst] : -Number.MAX_VALUE);
+function segmentTable(task, { figures: keys, worst_by: worst, sign }, field, values) {
+  const badness = ([, figures]) =>
+    present(figures[worst]) ? sign * figures[worst] : -Number.MAX_VALUE;
   const ranked = Object.entries(values).sort((a, b) => badness(b) - badness(a));
   const most = largest(ranked.map(([, figures]) => figures[worst] ?? 0));
   const whole = view.unfolded.includes(field);
@@ -28,18 +30,27 @@ function segmentTable(task, field, values) {
     name,
     ...keys.map((key) => [figure(task, key, figures), key === worst && bar(figures[key] / most)]),
   ]);
-  const header = keys.map((key) => (key.endsWith("_interval") ? "95% interval" : titled(task, key)));
-  const unfolded = whole ? view.unfolded.filter((other) => other !== field) : [...view.unfolded, field];
+  const header = keys.map((key) =>
+    key.endsWith("_interval") ? "95% interval" : titled(task, key),
+  );
+  const unfolded = whole
+    ? view.unfolded.filter((other) => other !== field)
+    : [...view.unfolded, field];
   return el(
     "div.field",
     { "data-key": field },
     table(field, [field, ...header], rows),
-    ranked.length > FIRST_SEGMENTS && toggle(`Show all ${ranked.length}`, whole, () => change({ unfolded })),
+    ranked.length > FIRST_SEGMENTS &&
+      toggle(`Show all ${ranked.length}`, whole, () => change({ unfolded })),
   );
 }
 
 const bar = (share) =>
-  el("svg.bar", { "aria-hidden": "true" }, el("rect", { width: percent(clamp(share || 0, 0, 1)), height: "100%", rx: 2 }));
+  el(
+    "svg.bar",
+    { "aria-hidden": "true" },
+    el("rect", { width: percent(clamp(share || 0, 0, 1)), height: "100%", rx: 2 }),
+  );
 
 function classesSection(shown) {
   const { classes, confusion } = shown.final;
@@ -49,15 +60,26 @@ function classesSection(shown) {
   const cell = (actual, predicted) => {
     const weight = confusion[actual]?.[predicted] ?? 0;
     const shade = Math.ceil((4 * weight) / classes[actual].support) || 0;
-    return el(`span.heat.shade-${shade}.${actual === predicted ? "right" : "wrong"}`, number(weight, "weight"));
+    return el(
+      `span.heat.shade-${shade}.${actual === predicted ? "right" : "wrong"}`,
+      number(weight, "weight"),
+    );
   };
-  const rows = names.map((actual) => [actual, ...names.map((predicted) => cell(actual, predicted))]);
+  const rows = names.map((actual) => [
+    actual,
+    ...names.map((predicted) => cell(actual, predicted)),
+  ]);
   return card(
     "classes",
     "Confusion matrix",
     periodOf(shown),
-    el("div.confusion", { id: "confusion" }, table("Confusion matrix", ["Actual ↓ predicted →", ...names], rows)),
-    names.length < bySupport.length && note(`The ${names.length} largest of ${bySupport.length} classes.`),
+    el(
+      "div.confusion",
+      { id: "confusion" },
+      table("Confusion matrix", ["Actual ↓ predicted →", ...names], rows),
+    ),
+    names.length < bySupport.length &&
+      note(`The ${names.length} largest of ${bySupport.length} classes.`),
     classTable(classes),
   );
 }
@@ -73,24 +95,27 @@ function classTable(classes) {
 
 function figuresSection({ model: { task }, final }) {
   const known = (key) => key in final && (present(final[key]) || !key.endsWith("_bounds"));
-  const rows = Object.entries(WORDS.tasks[task].figures)
+  const rows = Object.entries(WORDS.figures[task])
     .filter(([key, { keyed }]) => !keyed && known(key))
     .map(([key, { title, help }]) => [title, figure(task, key, final), el("span.help", help)]);
   for (const [rate, recall] of Object.entries(final.recall_at_fpr ?? {})) {
     const { help, unit } = declared(task, "recall_at_fpr");
     rows.push([`Recall at fpr ${shortPercent(rate)}`, number(recall, unit), el("span.help", help)]);
   }
-  const further = Object.entries(final.thresholds ?? {}).map(([threshold, { precision, recall }]) => [
-    threshold,
-    number(precision, "ratio"),
-    number(recall, "ratio"),
-  ]);
+  const further = Object.entries(final.thresholds ?? {}).map(
+    ([threshold, { precision, recall }]) => [
+      threshold,
+      number(precision, "ratio"),
+      number(recall, "ratio"),
+    ],
+  );
   return el(
     "details.card",
     { id: "figures" },
     el("summary", "All figures, and what they mean"),
     table("All figures", ["Figure", "Value", el("span.help", "Meaning")], rows),
-    further.length > 0 && table("Further thresholds", ["Threshold", "Precision", "Recall"], further),
+    further.length > 0 &&
+      table("Further thresholds", ["Threshold", "Precision", "Recall"], further),
     task === "binary" && classTable(final.classes),
   );
 }
@@ -105,12 +130,17 @@ function inputSection({ events, labels }) {
   ].filter(([count]) => present(count));
   const rejects = Object.entries(events.rejected_by_reason)
     .sort((a, b) => b[1] - a[1])
-    .map(([reason, count]) => [el("code", reason), number(count, "count"), el("span.help", WORDS.reasons[reason])]);
+    .map(([reason, count]) => [
+      el("code", reason),
+      number(count, "count"),
+      el("span.help", WORDS.reasons[reason]),
+    ]);
   return card(
     "input",
     "Input",
     null,
     el("p", `${counts.map(([count, what]) => `${number(count, "count")} ${what}`).join(", ")}.`),
-    rejects.length > 0 && table("Rejected events", ["Rejected for", "Events", el("span.help", "Meaning")], rejects),
+    rejects.length > 0 &&
+      table("Rejected events", ["Rejected for", "Events", el("span.help", "Meaning")], rejects),
   );
 }

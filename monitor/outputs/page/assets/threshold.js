@@ -21,17 +21,30 @@ function thresholdSection(shown) {
   const { model, final } = shown;
   const tried = triedStop(shown);
   if (!final.curve) {
-    const why = final.recall_bounds ? WORDS.caveats.blocked : "No event here has both a score and a label.";
-    return card("threshold", "Decisions", periodOf(shown), outcome(final, null), note(`There are no curves. ${why}`));
+    const why = onlyBounds(final)
+      ? "Blocked transactions, which have no label, are not in these counts."
+      : "No event here has both a score and a label.";
+    return card(
+      "threshold",
+      "Decisions",
+      periodOf(shown),
+      outcome(final, null),
+      note(`There are no curves. ${why}`),
+    );
   }
   const best = present(final.best_cost) ? (final.best_threshold ?? Infinity) : null;
   const x = scoreScale(final.distribution, [model.threshold, best].filter(Number.isFinite));
   const at = tried?.threshold ?? model.threshold;
-  const reading = tried ? (at === Infinity ? "If nothing were flagged" : `If flagged from ${score(at)}`) : "As decided";
+  const reading = tried
+    ? at === Infinity
+      ? "If nothing were flagged"
+      : `If flagged from ${score(at)}`
+    : "As decided";
   const choices = el(
     "div.toggles",
     toggle("In force", !tried, () => change({ threshold: null }), "in-force"),
-    best !== null && toggle("Best", tried?.threshold === best, () => change({ threshold: best }), "best"),
+    best !== null &&
+      toggle("Best", tried?.threshold === best, () => change({ threshold: best }), "best"),
   );
   return card(
     "threshold",
@@ -49,8 +62,15 @@ function thresholdSection(shown) {
         "div",
         el("header", el("h3", { id: "reading" }, reading), choices),
         outcome(final, tried),
-        note("Move the slider to see what another threshold would have done. ", best !== null && bestInWords(final)),
-        tried && hasUnscored(final, tried) && note("Events without a score are not in these counts. In the cost they keep their decision."),
+        note(
+          "Move the slider to see what another threshold would have done. ",
+          best !== null && bestInWords(final),
+        ),
+        tried &&
+          hasUnscored(final, tried) &&
+          note(
+            "Events without a score are not in these counts. In the cost they keep their decision.",
+          ),
       ),
     ),
   );
@@ -75,7 +95,14 @@ function slider(stops, x, tried, { model, final }, reading) {
       : stops.findLast((stop) => stop.threshold >= model.threshold);
   const index = stops.findIndex((stop) => stop.threshold === (tried ?? inForce).threshold);
   const moveTo = (stop) => change({ threshold: stop.threshold });
-  const moves = { ArrowRight: -1, ArrowUp: -1, ArrowLeft: 1, ArrowDown: 1, PageUp: -10, PageDown: 10 };
+  const moves = {
+    ArrowRight: -1,
+    ArrowUp: -1,
+    ArrowLeft: 1,
+    ArrowDown: 1,
+    PageUp: -10,
+    PageDown: 10,
+  };
   return el("input", {
     id: "slider",
     type: "range",
@@ -85,7 +112,8 @@ function slider(stops, x, tried, { model, final }, reading) {
     value: x.at(tried?.threshold ?? model.threshold ?? inForce.threshold),
     "aria-label": "Threshold",
     "aria-valuetext": reading,
-    oninput: ({ target }) => moveTo(nearest(stops.toReversed(), (stop) => Math.abs(place(stop) - target.value))),
+    oninput: ({ target }) =>
+      moveTo(nearest(stops.toReversed(), (stop) => Math.abs(place(stop) - target.value))),
     onkeydown(event) {
       const move = { ...moves, Home: Infinity, End: -Infinity }[event.key];
       if (!move) return;
@@ -97,26 +125,44 @@ function slider(stops, x, tried, { model, final }, reading) {
 
 function distributionChart(distribution, x, at, inForce, best) {
   const { score: starts, score_end: ends, fraud, legit } = distribution;
-  const y = around([0, ...[...fraud, ...legit].filter(present).map((share) => 1.15 * share)], shortPercent);
-  const edges = (index) => [index ? starts[index] : -Infinity, index < ends.length - 1 ? ends[index] : Infinity];
-  const steps = (shares) => shares.flatMap((share, index) => edges(index).map((edge) => [edge, share]));
+  const y = around(
+    [0, ...[...fraud, ...legit].filter(present).map((share) => 1.15 * share)],
+    shortPercent,
+  );
+  const edges = (index) => [
+    index ? starts[index] : -Infinity,
+    index < ends.length - 1 ? ends[index] : Infinity,
+  ];
+  const steps = (shares) =>
+    shares.flatMap((share, index) => edges(index).map((edge) => [edge, share]));
   const aside = legend(["legit", "Legitimate"], ["fraud", "Fraud"], ["flagged", "Flagged"]);
-  return chart({ id: "distribution", title: "Share of each class, by score", aside, x, y }, (marks) => [
-    at !== null && marks.stretch("flagged", at, Infinity),
-    Object.entries({ legit, fraud }).map(([kind, shares]) => [
-      marks.band(kind, steps(shares).map(([edge, share]) => [edge, 0, share])),
-      marks.line(kind, steps(shares)),
-    ]),
-    inForce !== null && [marks.rule("in-force", inForce), marks.label("in-force", inForce, "In force")],
-    best !== null && [marks.rule("best", best), marks.label("best", best, "Best", undefined, 28)],
-    at !== null && marks.rule("tried", at),
-  ]);
+  return chart(
+    { id: "distribution", title: "Share of each class, by score", aside, x, y },
+    (marks) => [
+      at !== null && marks.stretch("flagged", at, Infinity),
+      Object.entries({ legit, fraud }).map(([kind, shares]) => [
+        marks.band(
+          kind,
+          steps(shares).map(([edge, share]) => [edge, 0, share]),
+        ),
+        marks.line(kind, steps(shares)),
+      ]),
+      inForce !== null && marks.rule("in-force", inForce),
+      best !== null && marks.rule("best", best),
+      at !== null && marks.rule("tried", at),
+      inForce !== null && marks.label("in-force", inForce, "In force", best > inForce, 13),
+      best !== null && marks.label("best", best, "Best", best < inForce, 28),
+    ],
+  );
 }
 
 function costChart({ curve, cost }, x, tried, inForce, best) {
   // Flagging everything can cost many times more, and would flatten the part that matters.
   const y = around([0, smallest(curve.cost), curve.cost[0], cost, tried?.cost].filter(present));
-  const points = zip(curve.threshold.map((threshold) => threshold ?? Infinity), curve.cost);
+  const points = zip(
+    curve.threshold.map((threshold) => threshold ?? Infinity),
+    curve.cost,
+  );
   return chart({ id: "cost-curve", title: "Cost, by threshold", x, y, size: "low" }, (marks) => [
     marks.line("measured", points),
     inForce !== null && marks.rule("in-force", inForce),
@@ -128,13 +174,18 @@ function costChart({ curve, cost }, x, tried, inForce, best) {
 /** What was really decided, or what the tried threshold would have done beside it. */
 function outcome(final, tried) {
   const figures = tried ? { ...tried, cost_incomplete: final.cost_incomplete } : final;
+  const atLeast = (key) => onlyBounds(final) && ["tp", "fp"].includes(key) && "at least ";
   const cell = (key) =>
     el(
       `div.${key}`,
       { "data-key": key },
       el("dt", titled("binary", key)),
-      el(`dd.value.${present(figures[key]) ? "" : "pair"}`, figure("binary", key, figures)),
-      el("dd.note", tried && `now ${figure("binary", key, final)}`),
+      el(
+        `dd.value.${present(figures[key]) ? "" : "pair"}`,
+        atLeast(key),
+        figure("binary", key, figures),
+      ),
+      el("dd.note", tried && `in force: ${figure("binary", key, final)}`),
     );
   return [
     el("dl.matrix", ["tp", "fn", "fp", "tn"].map(cell)),

@@ -10,7 +10,9 @@ function trendSection(shown) {
   const { model, report, windowName } = shown;
   const span = view.zoomed ? windowName : "all";
   const [final, current] = [model.windows[span], model.current?.[span]];
-  const starts = [final, current].filter((window) => window?.trend).map((window) => window.trend.start[0]);
+  const starts = [final, current]
+    .filter((window) => window?.trend)
+    .map((window) => window.trend.start[0]);
   const zoom =
     windowName !== "all" &&
     el(
@@ -18,10 +20,13 @@ function trendSection(shown) {
       toggle("All history", !view.zoomed, () => change({ zoomed: false })),
       toggle(`Only ${windowName}`, view.zoomed, () => change({ zoomed: true })),
     );
-  if (!starts.length) return report.clock && card("trend", "Over time", zoom, note("No events in this period."));
+  if (!starts.length)
+    return report.clock && card("trend", "Over time", zoom, note("No events in this period."));
   const x = timeScale(smallest(starts.map(Date.parse)), Date.parse(report.clock));
   const matureUntil = model.current ? Date.parse(report.mature_until) || x.start : Infinity;
-  const episodes = report.alerts.filter((episode) => episode.model === shown.name && episode.opened);
+  const episodes = report.alerts.filter(
+    (episode) => episode.model === shown.name && episode.opened,
+  );
   const projection = model.projected?.[windowName] ?? Object.values(model.projected ?? {})[0];
   const charts = TRENDS[model.task].map((key) => {
     const late = !(current && key in current);
@@ -37,7 +42,7 @@ function trendSection(shown) {
     legend(
       ["measured", model.current ? "Final, or needs no labels" : "Measured"],
       projection && ["projected", "Projected"],
-      model.task === "binary" && ["range", final?.recall_bounds ? "Bounds" : "95% interval"],
+      model.task === "binary" && ["range", onlyBounds(final) ? "Bounds" : "95% interval"],
       model.current && ["immature", "Labels still arriving"],
       episodes.length > 0 && ["episode", "Alert, from the start of the change"],
     ),
@@ -51,7 +56,13 @@ function periods(window, key, matureUntil, x) {
   const all = trend.start.map(Date.parse).map((start, index) => {
     const end = Math.min(start + 1000 * trend.step_seconds, Date.parse(window.end) + 1);
     const range = trend[`${key}_interval`]?.[index] ?? trend[`${key}_bounds`]?.[index];
-    return { start, end, middle: Math.min((start + end) / 2, x.end), value: trend[key][index], range };
+    return {
+      start,
+      end,
+      middle: Math.min((start + end) / 2, x.end),
+      value: trend[key][index],
+      range,
+    };
   });
   return all.filter(({ end }) => end - 1 <= matureUntil);
 }
@@ -59,7 +70,9 @@ function periods(window, key, matureUntil, x) {
 function trendChart(task, key, x, series, episodes, outlook) {
   const { title, unit } = declared(task, key);
   const projected = outlook?.projection && projectedEnds(outlook.projection, key);
-  const values = [...series, ...(projected || [])].flatMap(({ value, range }) => [value, range?.[1]]).filter(present);
+  const values = [...series, ...(projected || [])]
+    .flatMap(({ value, range }) => [value, range?.[1]])
+    .filter(present);
   if (!values.length) return noChart(`trend-${key}`, title, "Not known for any period yet.");
   const y = around([0, ...values], unit === "ratio" ? shortPercent : short);
   const picked = series.find(({ start, end }) => start <= view.cursor && view.cursor < end);
@@ -70,7 +83,10 @@ function trendChart(task, key, x, series, episodes, outlook) {
     episodeMarks(marks, x, episodes),
     seriesMarks(marks, "measured", withGaps(series)),
     projected && seriesMarks(marks, "projected", projected),
-    picked && [marks.rule("cursor", picked.middle), marks.dot("measured", [picked.middle, picked.value], 4)],
+    picked && [
+      marks.rule("cursor", picked.middle),
+      marks.dot("measured", [picked.middle, picked.value], 4),
+    ],
   ]);
 }
 
@@ -91,11 +107,19 @@ const projectedEnds = (projection, key) =>
   }));
 
 const withGaps = (series) =>
-  series.flatMap((period, index) => (index && series[index - 1].end < period.start ? [{}, period] : [period]));
+  series.flatMap((period, index) =>
+    index && series[index - 1].end < period.start ? [{}, period] : [period],
+  );
 
 const seriesMarks = (marks, kind, series) => [
-  marks.band(kind, series.map(({ middle, range }) => [middle, range?.[0], range?.[1]])),
-  marks.line(kind, series.map(({ middle, value }) => [middle, value])),
+  marks.band(
+    kind,
+    series.map(({ middle, range }) => [middle, range?.[0], range?.[1]]),
+  ),
+  marks.line(
+    kind,
+    series.map(({ middle, value }) => [middle, value]),
+  ),
 ];
 
 function episodeMarks(marks, x, episodes) {
@@ -105,7 +129,10 @@ function episodeMarks(marks, x, episodes) {
   ]);
   return el(
     "g.episode",
-    el("g.during", spans.map((span) => marks.stretch("", ...span))),
+    el(
+      "g.during",
+      spans.map((span) => marks.stretch("", ...span)),
+    ),
     spans.map((span) => marks.stretch("lid", ...span, { y: -5, height: 3 })),
   );
 }

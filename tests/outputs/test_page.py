@@ -1,0 +1,337 @@
+"""The page in Chromium: as a file, polling a scripted monitor, and served by a real one."""
+
+import copy
+import re
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from monitor.outputs.page import render_page
+from tests.support import sample_reports as samples
+from tests.support.process import Monitor
+from tests.support.programs import free_port, require
+
+_OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = require("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=_OFFLINE)
+
+
+@pytest.fixture
+def page(browser):
+    """An uncaught error in the page fails the test."""
+    errors = []
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        page = context.new_page()
+        page.on("pageerror", errors.append)
+        yield page
+    assert not errors
+
+
+@pytest.fixture
+def show(page, tmp_path):
+    def open_file(report):
+        path = tmp_path / "report.html"
+        path.write_text(render_page(report), encoding="utf-8")
+        page.goto(path.as_uri())
+
+    return open_file
+
+
+class Scripted:
+    """A monitor behind a path prefix, whose next answer the test sets. None is no answer."""
+
+    def __init__(self, page, answer):
+        self.page, self.answer = page, answer
+        url = f"http://127.0.0.1:{free_port()}/prefix/"
+        page.clock.install()
+        page.route(
+            url, lambda route: route.fulfill(body=render_page(None), content_type="text/html")
+        )
+        page.route(f"{url}api/report", self._respond)
+        page.goto(url)
+
+    def _respond(self, route):
+        match self.answer:
+            case None:
+                route.abort()
+            case int(status):
+                route.fulfill(status=status)
+            case str(body):
+                route.fulfill(body=body)
+            case report:
+                route.fulfill(json=report)
+
+    def then(self, answer, seconds=3):
+        self.answer = answer
+        self.page.clock.fast_forward(1000 * seconds)
+
+
+def value(page, place, key):
+    return page.locator(f"{place} [data-key={key}] .value").inner_text()
+
+
+def centre(page, selector):
+    box = page.locator(selector).bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def assert_outcome(page, threshold):
+    events = samples.scored_events()
+    fraud, score = (events[key][events["model"] == "champion"] for key in ("label", "score"))
+    flagged = score >= threshold
+    tp, fp = sum(flagged & fraud), sum(flagged & ~fraud)
+    fn, tn = sum(fraud) - tp, sum(~fraud) - fp
+    counts = {"tp": tp, "fp": fp, "fn": fn, "tn": tn, "cost": 500 * fn + 10 * fp}
+    expected = {key: f"{count:,}" for key, count in counts.items()}
+    expected["recall"] = f"{tp / (tp + fn):.1%}"
+    expected["precision"] = f"{tp / (tp + fp):.1%}" if tp + fp else "\N{EN DASH}"
+    assert {key: value(page, "#threshold", key) for key in expected} == expected
+    for curve, axis, share in (("roc", "cy", fn / (tp + fn)), ("pr", "cx", tp / (tp + fn))):
+        if tp + fp:
+            place = page.locator(f"#{curve} .point").get_attribute(axis)
+            assert float(place.removesuffix("%")) == pytest.approx(100 * share, abs=0.01)
+
+
+def tried(page):
+    """The threshold as the reader sees it."""
+    return float(page.inner_text("#reading").removeprefix("If flagged from "))
+
+
+def test_dragging_the_slider_gives_the_counts_of_the_threshold_on_show(page, show):
+    show(samples.scored())
+    assert_outcome(page, 0.5)
+    page.locator("#slider").scroll_into_view_if_needed()
+    box = page.locator("#slider").bounding_box()
+    page.mouse.move(*centre(page, "#slider"))
+    page.mouse.down()
+    thresholds = []
+    for share in (0.1, 0.4, 0.8):
+        x = box["x"] + share * box["width"]
+        page.mouse.move(x, box["y"] + 10)
+        thresholds.append(tried(page))
+        assert_outcome(page, thresholds[-1])
+        assert centre(page, "#distribution .tried")[0] == pytest.approx(x, abs=20)
+    assert thresholds[0] < thresholds[1] < thresholds[2]
+
+
+def test_the_slider_works_by_keyboard(page, show):
+    show(samples.scored())
+    page.press("#slider", "ArrowLeft")
+    assert 0.4 < tried(page) < 0.5
+    assert_outcome(page, tried(page))
+    page.keyboard.press("Home")
+    assert_outcome(page, 0)
+    page.keyboard.press("End")
+    assert_outcome(page, 2)
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert_outcome(page, 0.5)
+    page.press("#best", "Enter")
+    best = samples.scored()["models"]["champion"]["windows"]["all"]["best_cost"]
+    assert value(page, "#threshold", "cost") == f"{best:,}"
+    assert_outcome(page, tried(page))
+
+
+def test_models_are_overlaid_and_the_worst_segment_is_first(page, show):
+    show(samples.scored())
+    for curve in ("#roc", "#pr"):
+        lines = page.locator(f"{curve} path").evaluate_all(
+            "all => all.map(p => p.getTotalLength())"
+        )
+        assert len(set(lines)) == 2
+    assert page.locator("#segments tbody th").all_inner_texts()[0] == "DE"
+    assert "500 (assumed)" in page.inner_text("#headline")
+
+
+def test_projected_and_final_are_told_apart(page, show):
+    show(samples.late())
+    page.click("#window-30d")
+    model = samples.late()["models"]["default"]
+    assert value(page, "#projected", "recall") == f"{model['projected']['30d']['recall']:.1%}"
+    assert value(page, "#final", "recall") == f"{model['windows']['30d']['recall']:.1%}"
+    assert "to 30 Apr 2024" in page.inner_text("#projected")
+    assert "to 19 Apr 2024" in page.inner_text("#final")
+    assert re.search(r"Recall fell from .* starting about 1\d Apr 2024", page.inner_text("#alerts"))
+    assert page.locator("#alerts a").count() == 0
+
+
+@pytest.mark.parametrize("unlabelled", ["legit", "unknown"])
+def test_no_measured_recall_is_drawn_where_labels_are_still_arriving(page, show, unlabelled):
+    show(samples.late(unlabelled))
+    line, immature, episode = (
+        page.locator(f"#trend-recall {mark}").first.bounding_box()
+        for mark in (".line.measured", ".immature", ".lid")
+    )
+    page.press("#trend-recall [tabindex]", "ArrowLeft")
+    assert page.inner_text("#trend-recall .aside").startswith("19 Apr 2024")
+    assert centre(page, "#trend-recall .cursor")[0] < immature["x"]
+    assert line["x"] < episode["x"] < immature["x"]
+    page.click("#window-all")
+    assert page.inner_text("#final .badge") == {"legit": "Final", "unknown": "So far"}[unlabelled]
+
+
+def test_blocked_traffic_shows_bounds(page, show):
+    report = samples.late("legit", "blocked")
+    show(report)
+    page.click("#window-all")
+    most = report["models"]["default"]["windows"]["all"]["recall_bounds"][1]
+    assert value(page, "#final", "recall") == f"0.0% to {most:.1%}"
+    assert page.locator("#slider").count() == 0
+
+
+def test_regression_has_predicted_against_actual(page, show):
+    show(samples.regression())
+    events = samples.regression_events()
+    assert (
+        value(page, "#headline", "mae")
+        == f"{abs(events['prediction'] - events['actual']).mean():.3f}"
+    )
+    sums = page.locator("#scatter circle").evaluate_all(
+        "dots => dots.map(d => parseFloat(d.getAttribute('cy')) + parseFloat(d.getAttribute('cx')))"
+    )
+    above = [from_top_and_left < 100 for from_top_and_left in sums]
+    assert (len(above), sum(above)) == (150, sum(events["prediction"] > events["actual"]))
+
+
+def test_multiclass_has_a_confusion_matrix(page, show):
+    show(samples.multiclass())
+    rows = [row.split() for row in page.locator("#confusion tbody tr").all_inner_texts()]
+    assert rows == [
+        ["cat", "7", "2", "0"],
+        ["constructor", "3", "0", "0"],
+        ["__proto__", "0", "0", "1"],
+    ]
+
+
+def test_names_stay_text(page, show):
+    report = samples.oddly_named()
+    show(report)
+    page.get_by_text("Show all").click()
+    for index, (name, model) in enumerate(report["models"].items()):
+        page.select_option("#model", index=index)
+        assert page.text_content("#curves strong") == name
+        assert value(page, "#threshold", "tp") == str(model["windows"]["all"]["tp"])
+    assert len(report["models"]) == len(samples.ODD_NAMES)
+    shops = page.locator("#segments tbody th").all_text_contents()
+    assert sorted(shops) == sorted(model["windows"]["all"]["segments"]["shop"])
+    assert page.evaluate("[window.obeyed, document.images.length]") == [None, 0]
+
+
+@pytest.mark.parametrize("sample", [samples.awkward, samples.late, samples.oddly_named])
+def test_every_view_fits_a_phone_and_shows_no_broken_number(page, show, sample):
+    page.set_viewport_size({"width": 380, "height": 700})
+    show(sample())
+    page.click("#figures summary")
+    for index in range(len(sample()["models"])):
+        page.select_option("#model", index=index)
+        for window in page.locator("nav button").all() or [None]:
+            if window:
+                window.dispatch_event("click")
+            assert page.evaluate("document.documentElement.scrollWidth") <= 380
+            assert not re.search(r"NaN|Infinity|undefined|null|∞", page.inner_html("#page"))
+
+
+def test_undefined_is_a_dash_and_an_incomplete_cost_is_marked(page, show):
+    show(samples.awkward())
+    page.select_option("#model", "no labels")
+    assert {value(page, "#headline", key) for key in ("recall", "cost")} == {"\N{EN DASH}"}
+    page.select_option("#model", "unpriced")
+    assert value(page, "#headline", "cost") == f"{2 * (123_456_789_012 + 15):,}*"
+    assert "bad_label" in page.inner_text("#input")
+
+
+def test_the_file_asks_for_nothing_and_may_not(page, show):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    show(samples.scored())
+    assert requests == [page.url]
+    refused = page.evaluate("""() => new Promise((resolve) => {
+        addEventListener("securitypolicyviolation", (event) => resolve(event.violatedDirective));
+        fetch("data:,x").then(() => resolve("fetched"), () => {});
+    })""")
+    assert refused == "connect-src"
+
+
+def test_dark_follows_the_system(page, show):
+    show(samples.scored())
+    for scheme, is_bright in (("light", True), ("dark", False)):
+        page.emulate_media(color_scheme=scheme)
+        colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        assert (int(re.search(r"\d+", colour)[0]) > 128) == is_bright
+
+
+def test_a_refresh_keeps_the_readers_place(page):
+    report = copy.deepcopy(samples.late())
+    report["models"]["other"] = samples.late()["models"]["default"] | {"firing": []}
+    monitor = Scripted(page, report | {"alerts": []})
+    page.select_option("#model", "other")
+    page.click("#window-30d")
+    page.click("#figures summary")
+    page.press("#slider", "PageDown")
+    threshold, place = tried(page), centre(page, "#slider")
+    assert page.evaluate("scrollY") > 300
+
+    monitor.then(report)
+    expect(page.locator("#alerts")).to_contain_text("Recall fell")
+    assert (tried(page), page.input_value("#model")) == (threshold, "other")
+    assert centre(page, "#slider") == pytest.approx(place, abs=1)
+    expect(page.locator("#slider")).to_be_focused()
+    expect(page.locator("#window-30d")).to_have_attribute("aria-pressed", "true")
+    expect(page.locator("#figures table").first).to_be_visible()
+    page.reload()
+    expect(page.locator("#model")).to_have_value("other")
+
+
+def test_starting_empty_quiet_and_broken_states(page):
+    monitor = Scripted(page, 503)
+    message, status = page.locator("#message"), page.locator("#status")
+    expect(message).to_contain_text("The monitor is starting")
+    monitor.then("<html>Sign in</html>")
+    expect(message).to_contain_text("The answer is not a report")
+    monitor.then(samples.scored() | {"models": {}})
+    expect(message).to_contain_text("No events yet")
+    monitor.then(samples.scored())
+    expect(page.locator("#slider")).to_be_visible()
+    expect(status).to_have_text("Live")
+    for answer, words in ((None, "does not answer"), (500, "status 500")):
+        monitor.then(answer)
+        expect(page.locator("#stale")).to_contain_text(words)
+        expect(status).to_have_text("Not updating")
+        assert_outcome(page, 0.5)
+    monitor.then(samples.scored(), seconds=120)
+    expect(status).to_have_text("No new events for 2 minutes")
+    expect(page.locator("#stale")).to_have_count(0)
+
+
+def test_an_episode_links_to_its_missed_frauds(page):
+    model = "a&b=c #1"
+    report = copy.deepcopy(samples.late())
+    report["models"] = {model: report["models"]["default"]}
+    episode = next(e for e in report["alerts"] if e["alert"] == "recall_drop") | {"model": model}
+    Scripted(page, report | {"alerts": [episode]})
+    link = urlsplit(page.get_by_text("List the missed frauds").evaluate("link => link.href"))
+    assert link.path == "/prefix/api/mistakes"
+    period = {"start": episode["change_start"], "end": report["clock"]}
+    assert dict(parse_qsl(link.query)) == {"kind": "missed", "model": model} | period
+
+
+def test_a_real_monitor_serves_it(page, tmp_path):
+    events = tmp_path / "events.csv"
+    events.write_text("score,label\n0.9,1\n0.2,1\n0.1,1\n0.7,1\n0.8,1\n0.1,0\n")
+    with Monitor("run", events) as monitor:
+        monitor.wait_until_accepted(6)
+        page.goto(monitor.url)
+        assert value(page, "#headline", "recall") == "60.0%"

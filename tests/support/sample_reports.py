@@ -1,0 +1,133 @@
+"""Small seeded inputs of every kind, and the reports that the real engine makes of them."""
+
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from monitor.commands.report import report_on
+from monitor.config.settings import Config
+from monitor.data.time import DAY, parse_time
+
+START = parse_time("2024-03-01")
+BROKEN_FROM = START + 45 * DAY
+ODD_NAMES = [
+    "</script><script>window.obeyed=1</script>",
+    "<img src=x onerror=window.obeyed=1>",
+    "<!--<script>",
+    "__proto__",
+    "constructor",
+    "[bold red]x[/] :smile:",
+    "\x1b[2J\x1b]0;title\x07",
+    "$script ${report} a&b=c",
+    "  spaced  ",
+    "w" * 120,
+]
+
+
+def _report(events, labels=None, as_of=None, /, **settings):
+    with tempfile.TemporaryDirectory() as folder:
+        paths = []
+        for name, columns in {"events": events, "labels": labels}.items():
+            if columns:
+                paths.append(str(Path(folder) / f"{name}.parquet"))
+                pq.write_table(pa.table(columns), paths[-1])
+        return report_on(Config.model_validate(settings), paths[:1], paths[1:], as_of, False)
+
+
+def _scores(rng, fraud, gap):
+    return (1 / (1 + np.exp(3 - gap * fraud - 1.3 * rng.normal(size=len(fraud))))).round(4)
+
+
+@cache
+def scored_events():
+    """Two models on the same 1,500 transactions. The champion is blind in DE."""
+    rng = np.random.default_rng(0)
+    fraud = rng.random(1500) < 0.1
+    country = rng.choice(["AT", "DE", "FR"], 1500)
+    scores = [_scores(rng, fraud & (country != "DE"), 3.5), _scores(rng, fraud, 3)]
+    return {
+        "model": np.repeat(["champion", "rival"], 1500),
+        "score": np.concatenate(scores),
+        "label": np.tile(fraud, 2),
+        "country": np.tile(country, 2),
+    }
+
+
+@cache
+def scored():
+    return _report(scored_events(), segments=["country"], report_thresholds=[0.25])
+
+
+@cache
+def _outage():
+    """Sixty days. Caught frauds are labelled within a day, and missed ones within ten."""
+    rng = np.random.default_rng(1)
+    time = np.sort(rng.integers(START, START + 60 * DAY, 30_000))
+    fraud = rng.random(len(time)) < 0.08
+    score = _scores(rng, fraud, np.where(time < BROKEN_FROM, 4, 2))
+    labelled = time + (rng.random(len(time)) * np.where(score >= 0.5, 1, 10) * DAY).astype(int)
+    return {"id": np.arange(len(time)), "timestamp": time, "score": score}, fraud, labelled
+
+
+@cache
+def late(unlabelled="legit", flagged="allowed"):
+    events, fraud, labelled = _outage()
+    told = fraud | (unlabelled == "unknown")
+    if flagged == "blocked":
+        told &= events["score"] < 0.5
+    rows = np.flatnonzero(told)[np.argsort(labelled[told])]
+    labels = {"id": rows, "timestamp": labelled[rows], "label": fraud[rows]}
+    feed = {"unlabelled": unlabelled} | ({"flagged": flagged} if unlabelled == "legit" else {})
+    return _report(events, labels, "2024-04-30", labels=feed, maturity="10d")
+
+
+@cache
+def regression_events():
+    rng = np.random.default_rng(2)
+    actual = rng.normal(20, 6, 150)
+    return {"prediction": actual + rng.normal(1, 2, 150), "actual": actual}
+
+
+@cache
+def regression():
+    return _report(regression_events())
+
+
+@cache
+def multiclass():
+    pairs = [("cat", "cat")] * 7 + [("cat", "constructor")] * 2 + [("constructor", "cat")] * 3
+    actual, prediction = zip(*pairs, ("__proto__", "__proto__"), strict=True)
+    return _report({"actual": actual, "prediction": prediction}, task="multiclass")
+
+
+@cache
+def oddly_named():
+    rng = np.random.default_rng(3)
+    fraud = rng.random(2000) < 0.3
+    model, shop = rng.choice(ODD_NAMES, (2, 2000))
+    events = {"model": model, "shop": shop, "score": _scores(rng, fraud, 3), "label": fraud}
+    return _report(events, segments=["shop"], alerts={"min_recall": 0.95})
+
+
+@cache
+def awkward():
+    """A model for each way in which a figure can be missing or extreme, and two rejected rows."""
+    rows = [
+        *(("no fraud", 0.1 * n, "0", None, 5.0) for n in range(4)),
+        *(("one score", 0.5, label, None, 5.0) for label in "01"),
+        *(("no labels", 0.1 * n, None, None, 5.0) for n in range(4)),
+        *(("decisions", None, label, flag, 5.0) for label in "01" for flag in "011"),
+        *(("raw", 100.0 * n, str(n % 2), None, 5.0) for n in range(10)),
+        *(("unpriced", 0.1, "1", None, amount) for amount in (123_456_789_012.0, None)),
+        *(("no fraud", 0.1, "maybe", None, 5.0) for _ in range(2)),
+    ]
+    names = ("model", "score", "label", "decision", "amount")
+    return _report(
+        dict(zip(names, zip(*rows, strict=True), strict=True)),
+        cost={"false_negative": {"fixed": 15, "per_amount": 1}},
+        models={"raw": {"score_scale": "raw", "threshold": 450}},
+    )
