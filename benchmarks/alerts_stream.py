@@ -6,11 +6,12 @@ events that pass, 98 in 100, are drawn as the sums that `gather` would have made
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from monitor.alerts.episodes import Episode
-from monitor.alerts.evidence import BLOCK, Evidence, Outcome, gather, score_bin
+from monitor.alerts.evidence import BLOCK, Evidence, Outcome, gather, probability_bin
 from monitor.alerts.watch import Watch
 from monitor.config.settings import Config
 from monitor.data.arrays import Bools, Floats, Ints
@@ -60,11 +61,13 @@ NO_FAULT = Fault(at=2**62)
 class Stream:
     evidence: list[Evidence]
     progress: Progress
+    fault: Fault
     fraud_time: Ints
     missed: Bools
     card_time: Ints
     card_missed: Bools
 
+    @cached_property
     def episodes(self) -> tuple[Episode, ...]:
         watch = Watch(CONFIG, Delays(CONFIG))
         for evidence in self.evidence:
@@ -112,6 +115,7 @@ def simulate(shape: Shape, days: int, seed: int, fault: Fault = NO_FAULT) -> Str
     return Stream(
         [evidence, _passed(rng, shape, passed, evidence.blocks)],
         Progress(wall=end, clock=end, watermark=end, positions=positions, finished=True),
+        fault,
         fraud_time[order],
         missed[order],
         card_time,
@@ -197,7 +201,7 @@ def _passed(rng: Rng, shape: Shape, passed: Ints, blocks: Table) -> Evidence:
     density = np.exp(-0.5 * ((logits - centre) / 1.5) ** 2)
     counts = rng.multinomial(daily, density / density.sum(axis=1, keepdims=True))
     day, level = np.nonzero(counts)
-    keys = {"time": START + day * DAY, "bin": score_bin(logits)[level]}
+    keys = {"time": START + day * DAY, "bin": probability_bin(1 / (1 + np.exp(-logits)))[level]}
     scores = table(keys, counts[day, level], "weight weight2")
 
     # Blocks with nothing else in them are counted with the next block that has something.

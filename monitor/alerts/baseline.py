@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.data.arrays import Bools, Floats, Ints, ratio
+from monitor.data.arrays import Array, Bools, Floats, Ints
 from monitor.data.time import DAY, HOUR
 
 SETTLED_DAYS = 56
@@ -88,7 +88,7 @@ class Rhythm:
 
     @property
     def unit(self) -> float:
-        return float(ratio(*self.units))
+        return float(self.units[0] / self.units[1]) if self.units[1] > 0 else 0.0
 
     @property
     def burst(self) -> float:
@@ -110,9 +110,9 @@ class Rhythm:
     def learn(self, hours: Periods, is_share: bool) -> None:
         harm, exposure, slot = hours.harm[:, 0], hours.exposure[:, 0], hours.starts // HOUR % 24
         slot_harm, slot_exposure = np.bincount(slot, harm, 24), np.bincount(slot, exposure, 24)
-        rate = np.nan_to_num(ratio(slot_harm, slot_exposure))[slot]
+        rate = quotient(slot_harm, slot_exposure)[slot]
         level = harm.sum() / exposure.sum()
-        free = exposure * (1 - np.nan_to_num(ratio(exposure, slot_exposure[slot])))
+        free = exposure * (1 - quotient(exposure, slot_exposure[slot]))
         noise = [np.sum((harm - rate * exposure) ** 2), free.sum() * _variance(level, is_share)]
         size = exposure if is_share else harm
         keep = 1 - 7 / SETTLED_DAYS
@@ -130,12 +130,16 @@ class Levels:
     noise: Floats = field(default_factory=lambda: np.zeros((3, 0)))
     """Squared residuals, their plain variance, and their degrees of freedom."""
 
+    def __post_init__(self) -> None:
+        self._fitted: Baseline | None = None
+
     def learn(self, days: Periods, known: Baseline | None, is_share: bool, rolling: bool) -> None:
         self._widen(days.harm.shape[1])
+        self._fitted = None
         harm, exposure, count = days.harm.sum(0), days.exposure.sum(0), (days.exposure > 0).sum(0)
-        rate = np.nan_to_num(ratio(harm, exposure))
+        rate = quotient(harm, exposure)
         squares = np.sum((days.harm - rate * days.exposure) ** 2, axis=0)
-        free = exposure - np.nan_to_num(ratio(np.sum(days.exposure**2, axis=0), exposure))
+        free = exposure - quotient(np.sum(days.exposure**2, axis=0), exposure)
         plain = free * _variance(rate, is_share)
         keep, add = np.ones(len(rate)), self.level[2] < SETTLED_DAYS
         if rolling:
@@ -144,7 +148,7 @@ class Levels:
             usual = known.dispersion()
             # A week with a step or an accident in it must not blind the months after it.
             squares = np.where(known.ready, np.minimum(squares, 4 * usual * plain), squares)
-            noise = usual * known.variance(exposure) * (1 + ratio(exposure, self.level[1]))
+            noise = usual * known.variance(exposure) * (1 + quotient(exposure, self.level[1]))
             better = known.ready & (known.rate * exposure - harm > 4 * np.sqrt(noise))
             keep, add = np.where(better, 0.2, keep), add | better
         self.level = keep * self.level + add * np.array([harm, exposure, count])
@@ -153,9 +157,12 @@ class Levels:
 
     def fit(self, series: int, is_share: bool, rhythm: Rhythm, hourly: bool) -> Baseline | None:
         """None until there is anything to go by."""
-        if not rhythm.unit > 0:
-            return None
-        self._widen(series)
+        if rhythm.unit > 0 and (self._fitted is None or len(self._fitted.rate) != series):
+            self._widen(series)
+            self._fitted = self._fit(is_share, rhythm, hourly)
+        return self._fitted
+
+    def _fit(self, is_share: bool, rhythm: Rhythm, hourly: bool) -> Baseline:
         (harm, exposure, days), (squares, plain, freedom) = self.level, self.noise
         burst = rhythm.burst
         enough = (exposure if is_share else harm) >= _FEWEST_BURSTS * burst
@@ -164,11 +171,14 @@ class Levels:
         rate = (harm + burst / 2) / (exposure + burst * is_share)
         daily_exposure = exposure / np.maximum(days, 1)
         daily = daily_exposure * _variance(rate, is_share)
-        measured = (np.nan_to_num(ratio(squares, plain)) - burst) / daily
+        measured = (quotient(squares, plain) - burst) / daily
         trust = freedom / (freedom + _USUAL_WOBBLE_DAYS)
         wobble = trust * measured + (1 - trust) * _USUAL_WOBBLE
         wobble = _PERSISTENCE * np.maximum(wobble, 0)
         error = np.sqrt((burst + wobble * daily) / (exposure * _variance(rate, is_share)))
+        if not is_share:
+            # Weeks that happen to lack a large loss understate both the level and its error.
+            error *= 1.4 + 4 * np.sqrt(burst / (harm + burst))
         cycle = rhythm.cycle if hourly else np.ones(24)
         return Baseline(
             is_share, rate, error, burst, wobble, daily_exposure, ready, cycle, rhythm.unit
@@ -187,6 +197,11 @@ def without_accidents(hours: Periods) -> Periods:
         return hours
     harm = np.minimum(hours.harm, 3 * losses[-2])
     return hours._replace(harm=harm, unit=np.minimum(hours.unit, harm[:, 0]))
+
+
+def quotient(top: Array, bottom: Array) -> Floats:
+    """For terms of a sum, where one with no data adds nothing."""
+    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)
 
 
 def _variance(rate: Floats, is_share: bool) -> Floats:

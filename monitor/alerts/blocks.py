@@ -7,13 +7,15 @@ import numpy as np
 
 from monitor.alerts.detector import View
 from monitor.alerts.evidence import BLOCK, Outcome
-from monitor.alerts.measures import COST, MISS_PRICE, MISSES
+from monitor.alerts.measures import COST, MISS_PRICE, MISSES, Cells
 from monitor.data.arrays import Bools, Floats, Ints, group_rows
+from monitor.data.events import Truth
 from monitor.data.table import Table, concat
 from monitor.data.time import UNDATED
 
 _MAX_WAITING_ROWS = 100_000
 """Beyond this, blocks stop waiting for a partition that lags."""
+_SHORT_QUEUE = 500
 _SAMPLE_FRAUDS = 8, 32
 
 
@@ -36,14 +38,15 @@ class BlockQueue:
     rows: Table = field(default_factory=Table)
     read_until: dict[str, int] = field(default_factory=dict)
 
-    def release(self, view: View) -> tuple[Floats, Ints]:
-        """The blocks that can leave, in order, and how many frauds each has."""
+    def release(self, view: View, wanted: int) -> tuple[Floats, Ints]:
+        """The blocks that can leave, in order, and how many frauds each has. A short queue is left
+        alone while it has fewer frauds than are wanted."""
         self._drop_recreated(view)
         rows = self.rows = (
             concat([self.rows, view.fresh.blocks]) if view.fresh.blocks else self.rows
         )
         order = np.zeros(0, np.intp)
-        if rows:
+        if rows and (len(rows) > _SHORT_QUEUE or _frauds(rows) >= wanted):
             blocks = group_rows([rows["partition"], rows["block"]])
             time = np.full(len(blocks.example), UNDATED)
             np.maximum.at(time, blocks.of_row, rows["time"])
@@ -78,12 +81,16 @@ class BlockQueue:
         self.read_until |= positions
 
 
+def _frauds(rows: Table) -> float:
+    return float(rows["events"] @ (rows["outcome"] // 2 == Truth.FRAUD))
+
+
 def _summed(rows: Table, block: Ints, time: Ints, view: View) -> tuple[Floats, Ints]:
-    misses, price, cost = (m.read(rows, block, len(time), view) for m in (MISSES, MISS_PRICE, COST))
+    cells = Cells(rows, block, len(time))
+    misses, price, cost = (m.read(cells, view) for m in (MISSES, MISS_PRICE, COST))
     columns = [time, misses.harm, misses.exposure, price.harm, cost.harm, cost.exposure]
-    is_fraud = (rows["outcome"] == Outcome.FN) | (rows["outcome"] == Outcome.TP)
-    frauds = np.bincount(block, rows["events"] * is_fraud, len(time))
-    return np.column_stack(columns), frauds.clip(min=0).astype(np.int64)
+    frauds = cells["events"][Outcome.FN] + cells["events"][Outcome.TP]
+    return np.column_stack(columns), frauds.astype(np.int64)
 
 
 @dataclass

@@ -4,20 +4,19 @@ Whole days spare each segment a daily cycle of its own, and keep the state small
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from monitor.alerts import measures
-from monitor.alerts.baseline import Baseline, Levels, Periods, Rhythm, without_accidents
+from monitor.alerts.baseline import Baseline, Levels, Periods, Rhythm, quotient, without_accidents
 from monitor.alerts.blame import responsible
 from monitor.alerts.detector import LONG_MATURITY, Finding, View
 from monitor.alerts.likelihood import Change
-from monitor.alerts.measures import Measure, periods_of
+from monitor.alerts.measures import Cells, Measure, periods_of
 from monitor.alerts.slow import QUARANTINE, SlowDetector, SlowState
-from monitor.alerts.track import Event, Trial
-from monitor.data.arrays import ratio
+from monitor.alerts.track import Alarm, Event, Trial
 from monitor.data.time import DAY, HOUR, UNDATED
 
 SEGMENTS, TOTAL = 0, 1
@@ -29,7 +28,8 @@ class DriftState(SlowState):
     rhythm: Rhythm = field(default_factory=Rhythm)
     total: Levels = field(default_factory=Levels)
     segments: Levels = field(default_factory=Levels)
-    shown_until: list[int] = field(default_factory=lambda: [UNDATED, UNDATED])
+    shown: dict[int, tuple[int, Finding]] = field(default_factory=dict)
+    """For each track, its latest figures and the time that they run to."""
 
 
 @dataclass
@@ -62,56 +62,63 @@ class Drift(SlowDetector[DriftState]):
         budget = view.days_per_false_alarm(self.alert, "slow")
         trial = Trial(total, self.change, HOUR, budget, partial(self._hours, view))
         episodes = [(UNDATED, end if track.alarm else track.calm_since)]
-        for event in track.scan(trial.read(start, end), trial):
+        hours = trial.read(start, end)
+        with_data = hours.starts[hours.exposure[:, 0] > 0]
+        state.data_until = int(with_data.max(initial=state.data_until))
+        for event in track.scan(hours, trial):
             if event.resolution:
                 episodes[-1] = episodes[-1][0], event.time
             elif episodes[-1][1] < event.time:
                 episodes.append((event.time, end))
             yield self._finding(state, view, event, TOTAL)
         if view.record.segment_names and end // DAY > start // DAY:
-            days = self._days(view, start // DAY * DAY, end // DAY * DAY)
-            for event in self._judge_segments(state, view, days, episodes):
+            for event in self._judge_segments(
+                state, view, start // DAY * DAY, end // DAY * DAY, episodes
+            ):
                 yield self._finding(state, view, event, SEGMENTS)
 
     def _judge_segments(
-        self, state: DriftState, view: View, days: Periods, episodes: list[tuple[int, int]]
+        self, state: DriftState, view: View, start: int, end: int, episodes: list[tuple[int, int]]
     ) -> Iterator[Event]:
         baseline, track = self._segments(state, view), state.tracks[SEGMENTS]
         assert baseline is not None
+        days = self._days(view, start, end)
         # A change in the total shows in every segment, and the small ones are slow to recover.
         opened, resolved = np.array(episodes).T[..., None]
         muted = ((opened <= days.starts + DAY) & (days.starts < resolved)).any(axis=0)
         budget = view.days_per_false_alarm(self.alert, "segments")
         trial = Trial(baseline, self.change, DAY, budget, partial(self._days, view))
-        yield from track.scan(days, trial, muted)
-        if alarm := track.alarm:
-            gone = days.starts >= alarm.data_until + _SEGMENT_RETIRES_AFTER
-            if len(witnesses := days.starts[gone & days.exposure.any(axis=1)]):
-                track.stand_down(int(witnesses[0]) + DAY)
-                yield Event(track.calm_since, alarm, "retired")
+        events = list(track.scan(days, trial, muted))
+        # The total's data is the witness that the segment alone has fallen silent.
+        alarm, witnessed = track.alarm, min(state.data_until, end)
+        if alarm and (overdue := alarm.data_until + _SEGMENT_RETIRES_AFTER) <= witnessed:
+            track.stand_down(overdue)
+            yield Event(overdue, alarm, "retired")
+            yield from self._judge_segments(state, view, overdue, end, episodes)
+        else:
+            yield from events
 
     def _finding(self, state: DriftState, view: View, event: Event, part: int) -> Finding:
-        alarm, delay = event.alarm, self.measure.delay(view)
-        bare = partial(
-            Finding,
-            alert=self.alert,
-            time=event.time + delay,
-            delay=delay,
-            resolution=event.resolution,
-            part=part,
-        )
-        if state.shown_until[part] == alarm.bad_until:
-            return bare()
-        state.shown_until[part] = alarm.bad_until
+        """The figures stand once the change is over, when the record may no longer have them."""
+        shown_until, shown = state.shown.get(part, (None, None))
+        if shown is None or shown_until != event.alarm.bad_until:
+            shown = self._figures(state, view, event.alarm, part)
+            state.shown[part] = event.alarm.bad_until, shown
+        delay = self.measure.delay(view)
+        return replace(shown, time=event.time + delay, delay=delay, resolution=event.resolution)
+
+    def _figures(self, state: DriftState, view: View, alarm: Alarm, part: int) -> Finding:
         start, end = max(alarm.start, alarm.bad_until - QUARANTINE), alarm.bad_until
         series, shown = (alarm.series if part == SEGMENTS else None), alarm.bad
         if part == TOTAL and (segments := self._segments(state, view)) and len(segments.rate):
-            days = self._days(
-                view, start // DAY * DAY, end // DAY * DAY if delay > LONG_MATURITY else end
-            )
+            whole_days = self.measure.delay(view) > LONG_MATURITY
+            days = self._days(view, start // DAY * DAY, end // DAY * DAY if whole_days else end)
             names = view.record.segment_names
             series, shown = responsible(days, segments, names, alarm.size) or (None, shown)
-        return bare(
+        return Finding(
+            alert=self.alert,
+            time=end,
+            part=part,
             change_start=alarm.start,
             segment=None if series is None else view.record.segment_names[series],
             baseline=self.measure.shown(shown.expected, shown.exposure),
@@ -138,7 +145,7 @@ class Drift(SlowDetector[DriftState]):
         sizes = (
             (sums.exposure2, sums.exposure) if self.measure.is_share else (sums.harm2, sums.harm)
         )
-        unit = np.nan_to_num(ratio(*sizes))
+        unit = quotient(*sizes)
         return Periods(starts, sums.harm[:, None], sums.exposure[:, None], unit)
 
     def _days(self, view: View, start: int, end: int) -> Periods:
@@ -146,12 +153,13 @@ class Drift(SlowDetector[DriftState]):
         starts, day = periods_of(rows, DAY)
         if not rows:
             return Periods(starts, np.zeros((0, count)), np.zeros((0, count)), np.zeros(0))
-        sums = self.measure.read(rows, day * count + rows["segment"], len(starts) * count, view)
+        cells = Cells(rows, day * count + rows["segment"], len(starts) * count)
+        sums = self.measure.read(cells, view)
         unit = np.zeros(len(starts))
         if not self.measure.is_share:
             # Segments keep no squares, so their losses are taken to be as large as the total's.
             total = self._hours(view, start, end, DAY)
-            unit = total.unit[np.searchsorted(total.starts, starts)]
+            unit = np.append(total.unit, 0)[np.searchsorted(total.starts, starts)]
         return Periods(starts, sums.harm.reshape(-1, count), sums.exposure.reshape(-1, count), unit)
 
 

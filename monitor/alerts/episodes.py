@@ -134,9 +134,11 @@ def _show(entry: Entry, rank: int, finding: Finding) -> None:
         entry.episode = replace(entry.episode, provisional=False)
     if (rank, finding.part) >= entry.rank and (finding.baseline, finding.current) != (None, None):
         entry.rank = rank, finding.part
+        # A path that joins an open episode may have missed its beginning.
+        joins = (finding.change_start or UNDATED) > (entry.episode.opened or UNDATED)
         entry.episode = replace(
             entry.episode,
-            change_start=_dated(finding.change_start),
+            change_start=entry.episode.change_start if joins else _dated(finding.change_start),
             segment=finding.segment,
             baseline=finding.baseline,
             current=finding.current,

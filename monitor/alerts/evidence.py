@@ -7,16 +7,14 @@ from enum import IntEnum
 import numpy as np
 
 from monitor.config.settings import Config
-from monitor.data.arrays import Array, Floats, Ints, group_rows
+from monitor.data.arrays import Array, Floats, Groups, Ints, group_rows
 from monitor.data.events import NO_OFFSET, Batch, BinaryEvents, Events
-from monitor.data.table import Series, Table, concat, merge, tally
+from monitor.data.table import Series, Table, concat, tally
 from monitor.data.time import DAY, HOUR, MINUTE, UNDATED
 
 BLOCK = 64
 """Offsets in a block: the finest order that the sudden path sees."""
 SEGMENT_SUMS = ("weight", "amount", "unpriced")
-_SCORE_BITS = 5
-"""Each doubling of the log-odds, or of a raw score, is cut into 2**this bins."""
 
 
 class Outcome(IntEnum):
@@ -78,7 +76,7 @@ def combine(parts: Iterable[Evidence], join: Callable[[list[Table]], Table] = co
 def gather(batch: Batch, config: Config) -> Evidence:
     parts = []
     if events := batch.binary:
-        outcome = 2 * events.truth + events.flagged
+        outcome = 2 * events.truth.astype(np.int8) + events.flagged
         sums = _sums(events.weight, events.sign, events.amount)
         periods = _periods(events, outcome, sums, config)
         scores = _scores(events, sums, config)
@@ -100,50 +98,78 @@ def floored(time: Ints, period: int) -> Ints:
 
 
 def _sums(weight: Floats, sign: Floats | float, amount: Floats) -> dict[str, Array]:
-    signed, missing = weight * sign, np.isnan(amount)
+    """What each event adds. Columns that are equal share one array, which is then summed once."""
+    missing = np.isnan(amount)
     amount = np.where(missing, 0.0, amount) if missing.any() else amount
-    weighted = signed * amount
-    weight2_amount = weighted * weight
+    if np.all(weight == 1) and np.all(sign == 1):
+        signed, weight2, weighted, weight2_amount, unpriced = (
+            weight,
+            weight,
+            amount,
+            amount,
+            missing,
+        )
+    else:
+        signed = weight * sign
+        weight2, weighted, unpriced = signed * weight, signed * amount, signed * missing
+        weight2_amount = weighted * weight
     return {
         "weight": signed,
         "amount": weighted,
-        "unpriced": signed * missing,
-        "weight2": signed * weight,
+        "unpriced": unpriced,
+        "weight2": weight2,
         "weight2_amount": weight2_amount,
         "amount2": weight2_amount * amount,
     }
+
+
+def _summed(groups: Groups, columns: dict[str, Array]) -> dict[str, Floats]:
+    distinct = {id(column): column for column in columns.values()}
+    nothing = np.zeros(len(groups.example))
+    sums = {key: groups.sum(c) if c[0] or c.any() else nothing for key, c in distinct.items()}
+    return {name: sums[id(column)] for name, column in columns.items()}
 
 
 def _periods(events: Events, outcome: Ints, sums: dict[str, Array], config: Config) -> Evidence:
     limits = [settings.alerts for settings in (config, *config.models.values())]
     by_minute = any(a.min_recall is not None or a.max_cost_per_event is not None for a in limits)
     period = MINUTE if by_minute else HOUR
-    table = tally(events, {"time": events.time // period, "outcome": outcome}, sums)
-    table = table.with_keys(time=np.maximum(table["time"] * period, UNDATED))
-    in_segment = np.array([bool(series.field) for series in table.series])[table["series"]]
-    segments = replace(table, sums={name: table[name] for name in SEGMENT_SUMS}).take(in_segment)
-    if by_minute:
-        segments = merge([segments.with_keys(time=floored(segments["time"], HOUR))])
-    return Evidence(table.take(~in_segment), segments)
+    fields = (text.codes for text in (events.model, *events.segments.values()))
+    cells = group_rows([events.time // period, outcome, *fields])
+    events, sums = events.take(cells.example), _summed(cells, sums)
+    keys = {"time": floored(events.time, period), "outcome": outcome[cells.example]}
+    totals = tally(events, keys, sums, segments=False)
+    if not events.segments:
+        return Evidence(totals)
+    keys["time"] = floored(events.time, HOUR)
+    table = tally(events, keys, {name: sums[name] for name in SEGMENT_SUMS})
+    return Evidence(totals, table.renamed(lambda series: series if series.field else None))
 
 
 def _scores(events: BinaryEvents, sums: dict[str, Array], config: Config) -> Table:
     raw = np.array([config.for_model(name).score_scale == "raw" for name in events.model.names])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        value = events.score if raw.all() else np.log(events.score / (1 - events.score))
-    if raw.any():
-        value = np.where(raw[events.model.codes], events.score, value)
-    keys = {"time": events.time // DAY, "bin": score_bin(value)}
-    table = tally(events, keys, {n: sums[n] for n in ("weight", "weight2")}, segments=False)
-    # The bits of NaN, which stands for no score, lie beyond those of infinity.
-    scored = np.abs(table["bin"]) <= score_bin(np.array([np.inf]))[0]
-    return table.with_keys(time=np.maximum(table["time"] * DAY, UNDATED)).take(scored)
+    bins = _raw_bin(events.score) if raw.all() else probability_bin(events.score)
+    if raw.any() and not raw.all():
+        bins = np.where(raw[events.model.codes], _raw_bin(events.score), bins)
+    groups = group_rows([events.model.codes, events.time // DAY, bins])
+    rows = groups.example
+    return Table(
+        {"series": events.model.codes[rows], "time": floored(events.time[rows], DAY)}
+        | {"bin": bins[rows]},
+        _summed(groups, {name: sums[name] for name in ("weight", "weight2")}),
+        {"series": tuple(map(Series, events.model.names))},
+    ).take(~np.isnan(events.score[rows]))
 
 
-def score_bin(value: Floats) -> Ints:
-    """The leading bits of a float keep its order, and suit any magnitude."""
-    size = np.abs(value).view(np.int64) >> (52 - _SCORE_BITS)
-    return np.where(value < 0, -size, size)
+def probability_bin(score: Floats) -> Ints:
+    """A float's leading bits keep its order at any magnitude: 16 bins to a doubling of odds."""
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.abs(score / (1 - score)).view(np.int64) >> 48
+
+
+def _raw_bin(score: Floats) -> Ints:
+    size = np.abs(score).view(np.int64) >> 47
+    return np.where(score < 0, -size, size)
 
 
 def _blocks(events: BinaryEvents, outcome: Ints, sums: dict[str, Array]) -> Table:
@@ -156,9 +182,10 @@ def _blocks(events: BinaryEvents, outcome: Ints, sums: dict[str, Array]) -> Tabl
     groups = group_rows(list(keys.values()))
     time = np.full(len(groups.example), UNDATED)
     np.maximum.at(time, groups.of_row, events.time)
+    count = sums["weight"] if sums["weight"] is events.weight else events.sign
     table = Table(
         {name: key[groups.example].astype(np.int64) for name, key in keys.items()} | {"time": time},
-        {"events": groups.sum(events.sign)} | {n: groups.sum(sums[n]) for n in SEGMENT_SUMS},
+        _summed(groups, {"events": count} | {name: sums[name] for name in SEGMENT_SUMS}),
         {"series": tuple(map(Series, events.model.names)), "partition": events.partition.names},
     )
     return table.take(table["block"] != NO_OFFSET // BLOCK)

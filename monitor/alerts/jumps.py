@@ -9,14 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.alerts.baseline import quotient
 from monitor.alerts.blocks import Column
 from monitor.data.arrays import Floats, ratio
 from monitor.data.time import DAY, HOUR
 
-_GROUP_FRAUDS = 32
-"""Noise is measured between groups this large, so that a burst falls within one."""
-_USUAL_BURST, _USUAL_LOG_VARIANCE, _USUAL_GROUPS = 4.0, 1.2, 4
-_EVIDENCE = 7.0, 16.0
+_GROUP_FRAUDS, _GROUPS = 32, 12
+"""Noise is measured between a few large groups of samples, so that a burst falls within one."""
+_USUAL_BURST, _USUAL_GROUPS = 4.0, 4
+_PLAIN_LOG_VARIANCE = 0.5
+_CAP = 15.0
+_SKEW = 1.2
+"""Costs have a longer upper tail than a normal distribution, even as logarithms."""
+_YOUNG_ODDS = 1000
+_OVERSHOOT = 1.0
+"""Misses come in lumps that overshoot the limit, which makes alarms rarer than it says."""
+_EVIDENCE = 7.0, 14.0
 """The range of the log-likelihood ratio that an alarm needs."""
 
 
@@ -52,57 +60,68 @@ class Jump:
         return self.level(after) > (usual + 0.02 if self.is_share else usual * 1.25)
 
     def values(self, samples: Floats, reference: Floats, factor: float = 1.0) -> Floats:
-        """What is tested. For costs it is a logarithm, so that no single loss can raise an alarm.
-        A sample that says nothing, for lack of weight or amounts, counts as an average one."""
-        usual = float(ratio(reference[:, self.harm].sum(), reference[:, self.per].sum()))
+        """What is tested. For costs it is a capped logarithm, so that no single loss can raise an
+        alarm. A sample that says nothing, for lack of weight or amounts, counts as a usual one."""
+        known = np.sort(quotient(reference[:, self.harm], reference[:, self.per]))
+        usual = float(known.mean() if self.is_share else known[:-1].mean())
         value = ratio(samples[:, self.harm], samples[:, self.per])
-        value = np.where(np.isnan(value), usual, value)
-        return value if self.is_share else np.log1p(factor * ratio(value, usual))
+        value[np.isnan(value)] = usual
+        return value if self.is_share else np.log1p((factor * ratio(value, usual)).clip(max=_CAP))
 
-    def tests(self, reference: Floats, frauds: int, days_per_false_alarm: float) -> list[Setup]:
-        """`frauds` is the number in one sample."""
+    def noise(self, reference: Floats, frauds: int) -> Floats:
+        """Σ squared differences between neighbouring groups of samples, as multiples of their plain
+        variance, and how many there are. A jump hardly affects them."""
+        values = self.values(reference, reference)
+        size = max(-(-_GROUP_FRAUDS // frauds), len(values) // _GROUPS)
+        sums = np.convolve(values, np.ones(size), "valid")
+        squares = np.mean((sums[size:] - sums[:-size]) ** 2) / (2 * size)
+        groups = len(values) / size - 1
+        return np.nan_to_num([groups * squares / self._plain_variance(values, frauds), groups])
+
+    def setups(self, reference: Floats, noise: Floats, frauds: int, days: float) -> list[Setup]:
+        """For samples of that many frauds, and one false alarm in that many days."""
         values, time = self.values(reference, reference), reference[:, Column.TIME]
         if np.isnan(values).any():
             return []
         ends = dict.fromkeys(self.factors, np.inf)
         if time[-1] - time[0] <= HOUR:
             ends |= dict.fromkeys(self.brief_factors, time[0] + HOUR)
-        days = max(time[-1] - time[0], 1) / DAY
-        chances = len(values) / days * days_per_false_alarm * max(len(ends), 1)
-        evidence = float(np.clip(np.log(chances) - 1, *_EVIDENCE))
-        tests = []
+        chances = len(values) * days * DAY / max(time[-1] - time[0], 1)
+        if noise[1] < 2 * _GROUPS:  # A young stream has had few chances, however fast it is.
+            chances = min(chances, _YOUNG_ODDS * len(values))
+        evidence = float(np.clip(np.log(chances) - _OVERSHOOT * self.is_share, *_EVIDENCE))
+        # Bursts are taken to be larger than measured while there is little to measure them by.
+        groups = noise[1] + _USUAL_GROUPS
+        burst = (noise[0] + _USUAL_GROUPS * _USUAL_BURST) / groups * (1 + 1.5 / np.sqrt(groups))
+        burst = max(burst, 1.0)
+        setups = []
         for factor, until in ends.items():
             if self.is_share:
-                delta, slope = _share_step(values, frauds, factor)
+                delta, slope = _share_step(_share(values), frauds, factor)
             else:
                 delta = float(np.mean(self.values(reference, reference, factor) - values)) / 2
-                slope = 2 * delta / _variance(values, frauds, _USUAL_LOG_VARIANCE / frauds)
-            tests.append(Setup(delta, evidence / slope, until))
-        return tests
+                slope = 2 * delta / self._plain_variance(values, frauds) / _SKEW
+            setups.append(Setup(delta, float(evidence * burst / slope), until))
+        return setups
+
+    def _plain_variance(self, values: Floats, frauds: int) -> float:
+        share = _share(values)
+        return (share * (1 - share) if self.is_share else _PLAIN_LOG_VARIANCE) / frauds
 
 
-def _share_step(misses: Floats, frauds: int, factor: float) -> tuple[float, float]:
-    """The binomial log-likelihood ratio of a sample is `slope * (misses - mean - delta)`."""
-    usual = (misses.sum() + 0.25) / (len(misses) + 0.5)
-    fallen = 1 - (1 - usual) * factor
-    step = np.log(fallen / usual / factor)
-    plain = usual * (1 - usual) / frauds
-    burst = max(1.0, _variance(misses, frauds, _USUAL_BURST * plain) / plain)
-    return float(-np.log(factor) / step - usual), float(step * frauds / burst)
+def _share(misses: Floats) -> float:
+    return float((misses.sum() + 0.25) / (len(misses) + 0.5))
 
 
-def _variance(values: Floats, frauds: int, usual: float) -> float:
-    """What one sample adds to the variance of a long sum, taken high while there are few.
-    It comes from differences between neighbours, which a jump hardly affects."""
-    size = -(-_GROUP_FRAUDS // frauds)
-    sums = values[len(values) % size :].reshape(-1, size).sum(axis=1)
-    squares, groups = np.sum(np.diff(sums) ** 2) / 2 / size, len(sums) - 1 + _USUAL_GROUPS
-    return float((squares + _USUAL_GROUPS * usual) / groups * (1 + 4 / groups))
+def _share_step(usual: float, frauds: int, factor: float) -> tuple[float, float]:
+    """The binomial log-likelihood ratio of a sample is `slope * (misses - usual - delta)`."""
+    step = np.log((1 - (1 - usual) * factor) / usual / factor)
+    return float(-np.log(factor) / step - usual), float(step * frauds)
 
 
 JUMPS = (
     Jump("cost_rise", Column.COST, Column.LABELLED, Column.LABELLED, (), (2.0,)),
     # Fraud's share of the traffic has a daily cycle, which the cost per fraud is free of.
-    Jump("cost_rise", Column.COST, Column.FRAUDS, Column.LABELLED, (3.0,), ()),
-    Jump("recall_drop", Column.MISSES, Column.FRAUDS, Column.FRAUDS, (0.2, 0.5), (0.75,)),
+    Jump("cost_rise", Column.COST, Column.FRAUDS, Column.LABELLED, (3.0,), (2.0,)),
+    Jump("recall_drop", Column.MISSES, Column.FRAUDS, Column.FRAUDS, (0.05, 0.5), (0.75,)),
 )

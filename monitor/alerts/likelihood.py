@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.alerts.baseline import Baseline, Periods
-from monitor.data.arrays import Floats, ratio
+from monitor.alerts.baseline import Baseline, Periods, quotient
+from monitor.data.arrays import Floats
 from monitor.data.time import DAY
 
-_CAUTION = 0.5
-"""Standard errors by which the baseline is moved towards the change, as it is only an estimate."""
 _MOST_FROM_ONE_LOSS = 3.0
 _PEAK_TO_MEAN = 3.0
 
@@ -42,7 +40,8 @@ def log_ratios(
     # Wobble weighs more where traffic has outgrown the baseline's.
     dispersion = baseline.dispersion(periods.exposure * max(1, DAY / period / _PEAK_TO_MEAN))
     slope = sizes / dispersion[..., None]
-    caution = np.exp(np.sign(sizes) * np.minimum(_CAUTION * baseline.error[:, None], 3))
+    # The baseline is only an estimate, so it is moved one standard error towards the change.
+    caution = np.exp(np.sign(sizes) * np.minimum(baseline.error[:, None], 3))
     if baseline.is_share:
         even = _even_share(rate * caution / (1 - rate + rate * caution), sizes)
         least = np.maximum(change.points, change.fraction * np.minimum(rate, 1 - rate))
@@ -53,9 +52,7 @@ def log_ratios(
     # distribution. The losses are taken as equal, and as few as their bursts allow.
     lump = np.maximum(periods.unit[:, None, None] * baseline.burst / baseline.unit, harm * 1e-12)
     lump = np.minimum(lump, harm * baseline.burst / baseline.unit)
-    gain = np.nan_to_num(ratio(harm, lump)) * np.log1p(
-        np.minimum(slope * lump, _MOST_FROM_ONE_LOSS)
-    )
+    gain = quotient(harm, lump) * np.log1p(np.minimum(slope * lump, _MOST_FROM_ONE_LOSS))
     wobble = sizes * (1 - baseline.burst / dispersion[..., None]) / 2
     ratios = gain - slope * exposure * rate * caution * (1 + wobble)
     capped: Floats = np.minimum(ratios, slope * (harm - exposure * rate * (1 + change.fraction)))

@@ -35,11 +35,11 @@ class Limit:
 
     def step(self, state: LimitState, view: View) -> Iterator[Finding]:
         limit = self._limit(view)
-        if limit is None:
-            state.breach = None
-            return
         period = _period(view)
         closed = max(self.measure.closed_until(view) // period * period, UNDATED)
+        if limit is None:
+            state.breach, state.judged_until = None, closed
+            return
         # A burst followed by silence never closes its minute, so the open one is judged too.
         peek = not view.late and (view.progress.caught_up or view.progress.finished)
         if view.record.latest < state.judged_until or not (peek or closed > state.judged_until):

@@ -15,8 +15,25 @@ from monitor.data.time import UNDATED
 from monitor.metrics.cost import charge, completed_amount, squared_charge, typical_amount
 
 _ONE, _AMOUNT = Price(fixed=1), Price(per_amount=1)
+_AMOUNTS = "amount", "weight2_amount", "amount2"
 _FLAGGED = (Outcome.FP, Outcome.TP, Outcome.UNLABELLED_FLAGGED, Outcome.WITHHELD_FLAGGED)
 _BINARY = tuple(outcome for outcome in Outcome if outcome < Outcome.ERROR)
+
+
+class Cells(dict[str, Floats]):
+    """Rows added up by outcome and cell, each column when it is first asked for."""
+
+    def __init__(self, rows: Table, cell: Ints, cells: int) -> None:
+        self._rows, self._shape = rows, (len(Outcome), cells)
+        self._index = rows["outcome"].astype(np.intp) * cells + cell
+
+    def __missing__(self, name: str) -> Floats:
+        if name not in self._rows.sums:
+            return np.broadcast_to(0.0, self._shape)
+        sums = np.bincount(self._index, self._rows[name], self._shape[0] * self._shape[1])
+        # A label that is taken back can leave a rounding error below zero.
+        self[name] = np.maximum(sums, 0.0).reshape(self._shape)
+        return self[name]
 
 
 class Sums(NamedTuple):
@@ -59,30 +76,23 @@ class Measure:
             return None
         return float(1 - harm / exposure if self.inverted else harm / exposure)
 
-    def read(self, rows: Table, cell: Ints, cells: int, view: View) -> Sums:
-        """Adds each row to its cell. A cell that needs amounts and has none reads as empty."""
+    def read(self, sums: Cells, view: View) -> Sums:
+        """A cell that needs amounts and has none reads as empty."""
         terms = self.terms(view)
-        # A label that is taken back can leave a rounding error below zero.
-        sums = {
-            name: np.bincount(rows["outcome"] * cells + cell, column, len(Outcome) * cells)
-            .reshape(len(Outcome), cells)
-            .clip(min=0)
-            for name, column in rows.sums.items()
-            if name.startswith("weight") or not self.is_share
-        }
         exposed = list(terms.exposed)
         harm, harm2 = _priced(sums, terms.harm)
         exposure = sums["weight"][exposed].sum(0)
-        exposure2 = sums["weight2"][exposed].sum(0) if "weight2" in sums else np.zeros(cells)
+        exposure2 = sums["weight2"][exposed].sum(0)
         known = ~np.isnan(harm)
-        return Sums(*(np.where(known, part, 0.0) for part in (harm, exposure, harm2, exposure2)))
+        parts = harm, exposure, harm2, exposure2
+        return Sums(*parts) if known.all() else Sums(*np.where(known, parts, 0.0))
 
     def by_period(self, rows: Table, period: int, view: View) -> tuple[Ints, Sums]:
         """The start of each period that has rows, and its sums."""
         starts, cell = periods_of(rows, period)
         if not rows:
             return starts, Sums(*np.zeros((4, 0)))
-        return starts, self.read(rows, cell, len(starts), view)
+        return starts, self.read(Cells(rows, cell, len(starts)), view)
 
 
 def periods_of(rows: Table, period: int) -> tuple[Ints, Ints]:
@@ -94,27 +104,26 @@ def periods_of(rows: Table, period: int) -> tuple[Ints, Ints]:
     return np.maximum(number[first] * period, UNDATED), np.cumsum(first) - 1
 
 
-def _priced(sums: dict[str, Floats], prices: dict[Outcome, Price]) -> tuple[Floats, Floats]:
+def _priced(sums: Cells, prices: dict[Outcome, Price]) -> tuple[Floats, Floats]:
     weight = sums["weight"]
     harm, harm2, nothing = np.zeros((3, weight.shape[1]))
     for outcome, price in prices.items():
         amount = weight2_amount = amount2 = nothing
-        weight2 = sums["weight2"][outcome] if "weight2" in sums else nothing
+        weight2 = sums["weight2"][outcome]
         if price.per_amount:
-            unpriced, typical = sums["unpriced"][outcome], _typical(sums, outcome)
-            amount = completed_amount(sums["amount"][outcome], unpriced, typical)
-            if "amount2" in sums:
-                unpriced2 = np.nan_to_num(weight2 * ratio(unpriced, weight[outcome]))
-                weight2_amount = completed_amount(
-                    sums["weight2_amount"][outcome], unpriced2, typical
-                )
-                amount2 = completed_amount(sums["amount2"][outcome], unpriced2, typical**2)
+            amount, weight2_amount, amount2 = (sums[name][outcome] for name in _AMOUNTS)
+            if (unpriced := sums["unpriced"][outcome]).any():
+                typical = _typical(sums, outcome)
+                unpriced2 = weight2 * ratio(unpriced, weight[outcome])
+                amount = completed_amount(amount, unpriced, typical)
+                weight2_amount = completed_amount(weight2_amount, unpriced2, typical)
+                amount2 = completed_amount(amount2, unpriced2, typical**2)
         harm = harm + charge(price, weight[outcome], amount)
         harm2 = harm2 + squared_charge(price, weight2, weight2_amount, amount2)
     return harm, harm2
 
 
-def _typical(sums: dict[str, Floats], outcome: Outcome) -> Floats:
+def _typical(sums: Cells, outcome: Outcome) -> Floats:
     """Of the cell's events with that outcome; failing those, of all its events."""
     priced = sums["weight"] - sums["unpriced"]
     own = typical_amount(sums["amount"][outcome], priced[outcome])

@@ -83,9 +83,12 @@ class Record:
         self.segment_names = list(index)
         return numbers[rows["series"]]
 
-    def compact(self, *, keep_from: int, minutes_from: int, segment_hours_from: int) -> None:
-        for timeline in (self.totals, self.segments, self.scores):
-            timeline.forget(keep_from // DAY * DAY)
+    def compact(
+        self, *, keep_from: int, scores_from: int, minutes_from: int, segment_hours_from: int
+    ) -> None:
+        self.totals.forget(keep_from // DAY * DAY)
+        self.segments.forget(keep_from // DAY * DAY)
+        self.scores.forget(scores_from // DAY * DAY)
         self.totals.coarsen(HOUR, minutes_from // HOUR * HOUR)
         self.segments.coarsen(DAY, segment_hours_from // HOUR * HOUR)
 

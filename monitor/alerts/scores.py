@@ -17,6 +17,7 @@ from monitor.data.table import Table
 from monitor.data.time import DAY
 
 _QUANTILES = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97, 0.99, 0.997, 0.999])
+_FEWEST_SCORES = 40
 _CHANGE = Change(points=0.0002, either_way=True)
 
 
@@ -34,7 +35,7 @@ class ScoreShift(SlowDetector[ScoreState]):
 
     def learn(self, state: ScoreState, view: View, start: int, end: int) -> bool:
         rows = view.record.scores.between(start, end)
-        if not rows or not rows["weight"].sum() > 0:
+        if not rows or rows["weight"].sum() ** 2 <= _FEWEST_SCORES * rows["weight2"].sum():
             return False
         if not len(state.cuts):
             state.cuts = _cuts(rows)
@@ -52,6 +53,7 @@ class ScoreShift(SlowDetector[ScoreState]):
         trial = Trial(baseline, _CHANGE, DAY, budget, partial(_days, view, state.cuts))
         days = trial.read(start // DAY * DAY, end // DAY * DAY)
         if len(days.starts):
+            state.data_until = int(days.starts[-1]) + DAY
             state.psi = _psi(baseline, days.harm[-1], days.exposure[-1, 0])
         for time, alarm, resolution in state.tracks[0].scan(days, trial):
             yield Finding(

@@ -26,6 +26,8 @@ class Calendar:
     next_lesson: int | None = None
     """None until the first data."""
     weeks: int = 0
+    """Learned since the baseline became usable."""
+    had_lesson: bool = False
 
 
 @dataclass
@@ -34,6 +36,8 @@ class SlowState:
     tracks: list[Track] = field(default_factory=lambda: [Track(), Track()])
     """By `Finding.part`."""
     ready: bool = False
+    data_until: int = UNDATED
+    """When there last was anything to judge."""
 
 
 State = TypeVar("State", bound=SlowState)
@@ -55,11 +59,10 @@ class SlowDetector(ABC, Generic[State]):
     def readiness(self, state: State, view: View) -> dict[str, Readiness]:
         if not self.measure.applies(view):
             return {}
-        if state.ready:
+        if state.ready and self.measure.closed_until(view) - state.data_until < WEEK + DAY:
             return {self.alert: "watching"}
-        calendar = state.calendar
-        overdue = calendar.weeks > 0 or calendar.judged_until > calendar.learned_until + WEEK
-        return {self.alert: "too_little_data" if overdue or view.undated else "learning"}
+        learning = not (state.calendar.had_lesson or view.undated)
+        return {self.alert: "learning" if learning else "too_little_data"}
 
     def step(self, state: State, view: View) -> Iterator[Finding]:
         if view.undated or not self.measure.applies(view):
@@ -93,19 +96,22 @@ class SlowDetector(ABC, Generic[State]):
             if end < calendar.next_lesson:
                 break
             self._lesson(state, view, end)
+            _skip_empty_weeks(calendar, view, end, until)
         calendar.judged_until = max(calendar.judged_until, until)
 
     def _lesson(self, state: State, view: View, now: int) -> None:
         """Nothing is learned from an episode, nor from the weeks that led up to it."""
         calendar = state.calendar
-        calendar.next_lesson = now + WEEK
+        calendar.next_lesson, calendar.had_lesson = now + WEEK, True
         troubled = [now if track.alarm else track.calm_since for track in state.tracks]
         if max(troubled) > calendar.learned_until:
             calendar.learned_until = now
-        young = calendar.weeks * WEEK < QUARANTINE or not state.ready
+        young = calendar.weeks * WEEK < QUARANTINE
         while calendar.learned_until + WEEK <= now - (0 if young else QUARANTINE):
             start, calendar.learned_until = calendar.learned_until, calendar.learned_until + WEEK
-            calendar.weeks += self.learn(state, view, start, start + WEEK)
+            if self.learn(state, view, start, start + WEEK):
+                calendar.weeks += state.ready
+                state.data_until = max(state.data_until, start + WEEK)
 
     def _outdated(self, state: State, view: View) -> bool:
         """A baseline learned before labels were known to come this late has too few misses."""
@@ -124,6 +130,16 @@ class SlowDetector(ABC, Generic[State]):
         vars(state).update(vars(self.state_type(calendar)))
         start = max(calendar.normal_since, calendar.judged_until - LOOK_BACK - DAY + 1)
         calendar.learned_until = -(-start // DAY) * DAY
-        calendar.next_lesson, calendar.weeks = None, 0
+        calendar.next_lesson, calendar.weeks, calendar.had_lesson = None, 0, False
+        for track in state.tracks:
+            track.stand_down(calendar.learned_until)
         calendar.terms = repr(self.measure.terms(view))
         calendar.maturity = self.measure.delay(view)
+
+
+def _skip_empty_weeks(calendar: Calendar, view: View, now: int, until: int) -> None:
+    following = view.record.totals.first_from(calendar.learned_until)
+    if following is not None and following > now:
+        skipped = (min(following, until) - now) // WEEK * WEEK
+        calendar.learned_until += skipped
+        calendar.next_lesson = now + skipped + WEEK

@@ -36,6 +36,7 @@ class Alarm:
     bad: Floats
     """The sums from the start to where the evidence of a recovery begins."""
     since: Floats
+    support: float = 0.0
     recovery: float = 0.0
 
 
@@ -45,6 +46,8 @@ class Memory:
     """The healthy ones."""
     fitted: int = 0
     """The tests were set up from this many of them."""
+    noise: Floats = field(default_factory=lambda: np.zeros(2))
+    """Measured over several references, as one alone would now and then make it look small."""
     alarm: Alarm | None = None
     normal_since: int = UNDATED
 
@@ -99,27 +102,31 @@ class _Search:
         due = memory.fitted + (memory.fitted // 2 if memory.fitted < _REFERENCE else _REFIT_EVERY)
         due = max(due, _FEWEST_FRAUDS // self.frauds)
         samples = samples[: due - len(memory.samples)]
-        found = self._feed(samples) if memory.fitted else None
-        used = found[0] + 1 if found else len(samples)
+        quiet = self._feed(samples) if memory.fitted else len(samples)
+        used = min(quiet + 1, len(samples))
         memory.samples = np.concatenate([memory.samples, samples[:used]])
-        if found:
-            self._locate(found[1])
+        if quiet < len(samples):
+            self._locate()
         elif len(memory.samples) == due:
+            earlier = 0.9 * memory.noise * (memory.fitted >= _REFERENCE)
             memory.keep(memory.samples[-_REFERENCE:], fit=True)
+            # In a young stream a jump that has just begun would be much of the noise.
+            settled = memory.samples[: max(_REFERENCE * (due >= _REFERENCE), due * 2 // 3)]
+            memory.noise = earlier + self.jump.noise(settled, self.frauds)
         return used
 
-    def _feed(self, samples: Floats) -> tuple[int, Setup] | None:
-        """The first sample at which a test fires."""
+    def _feed(self, samples: Floats) -> int:
+        """How many samples pass before a test fires."""
         values = self._values(samples).tolist()
-        found = None
-        for test, detector in self._tests():
-            applies = np.searchsorted(samples[:, Column.TIME], test.until, "right")
-            for index, value in enumerate(values[: min(applies, found[0] if found else applies)]):
+        quiet = len(samples)
+        for setup, detector in self._tests():
+            applies = np.searchsorted(samples[:, Column.TIME], setup.until, "right")
+            for index, value in enumerate(values[: min(applies, quiet)]):
                 detector.update(value)
                 if detector.drift_detected:
-                    found = index, test
+                    quiet = index
                     break
-        return found
+        return quiet
 
     def _tests(self) -> list[tuple[Setup, "PageHinkley"]]:
         memory = self.memory
@@ -129,18 +136,18 @@ class _Search:
             ways = sum(jump.alert == self.jump.alert for jump in JUMPS)
             budget = ways * self.view.days_per_false_alarm(self.jump.alert, "sudden")
             past = self._values(memory.samples).tolist()
-            memory._running = []
-            for test in self.jump.tests(memory.samples[: memory.fitted], self.frauds, budget):
-                detector = PageHinkley(len(past) + 1, test.delta, test.threshold, 1.0, "up")
+            reference, memory._running = memory.samples[: memory.fitted], []
+            for setup in self.jump.setups(reference, memory.noise, self.frauds, budget):
+                detector = PageHinkley(len(past) + 1, setup.delta, setup.threshold, 1.0, "up")
                 for value in past:
                     detector.update(value)
-                memory._running.append((test, detector))
+                memory._running.append((setup, detector))
         return memory._running
 
     def _values(self, samples: Floats) -> Floats:
         return self.jump.values(samples, self.memory.samples[: self.memory.fitted])
 
-    def _locate(self, test: Setup) -> None:
+    def _locate(self) -> None:
         """Splits the samples where the means before and after differ most surely."""
         memory, samples = self.memory, self.memory.samples
         values = self._values(samples)
@@ -153,22 +160,26 @@ class _Search:
         if not self.jump.matters(healthy.sum(axis=0), bad):
             memory.keep(samples[:0], fit=False)
             return
-        mildest = min(test.delta for test, _ in self._tests())
+        mildest = min(setup for setup, _ in self._tests())
         memory.keep(healthy[-_REFERENCE:], fit=True)
-        line = float(self._values(memory.samples).mean()) + mildest / 2
-        memory.alarm = Alarm(int(healthy[-1, Column.TIME]), line, test.threshold / 2, bad, bad)
+        line = float(self._values(memory.samples).mean()) + mildest.delta / 2
+        memory.alarm = Alarm(int(healthy[-1, Column.TIME]), line, mildest.threshold, bad, bad)
 
     def _await_recovery(self, alarm: Alarm, samples: Floats) -> tuple[int, bool]:
         samples = samples[:_REFIT_EVERY]
         has_data = samples[:, self.jump.exposure] > 0
         steps = np.nan_to_num(alarm.line - self._values(samples)) * has_data
         recovery = cusum(alarm.recovery, steps)
-        crossed = np.flatnonzero(recovery > alarm.needed)
+        # As on the slow path, an alarm that nothing has supported since it opened goes quickly.
+        support = alarm.support - np.cumsum(steps)
+        needed = np.minimum(alarm.needed / 2 + (support + recovery) / 2, alarm.needed)
+        crossed = np.flatnonzero(recovery > needed)
         used = int(crossed[0]) + 1 if len(crossed) else len(samples)
         sums = alarm.since + np.cumsum(samples[:used], axis=0)
         if len(bad := np.flatnonzero(recovery[:used] == 0)):
             alarm.bad = sums[bad[-1]].copy()
         alarm.since, alarm.recovery = sums[-1].copy(), float(recovery[used - 1])
+        alarm.support = float(support[used - 1])
         return used, bool(len(crossed))
 
     def _finding(self, alarm: Alarm, latest: Floats, recovered: bool) -> Finding:
@@ -203,7 +214,8 @@ class Sudden:
             yield from self._hand_over(state, view)
             return
         state.off_since = None
-        samples = state.sampler.cut(*state.queue.release(view))
+        sampler = state.sampler
+        samples = sampler.cut(*state.queue.release(view, sampler.size - sampler.frauds))
         repriced = False
         if len(samples):
             costs, state.costs = state.costs, repr(view.settings.cost)

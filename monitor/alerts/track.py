@@ -20,7 +20,10 @@ LOOK_BACK = 21 * DAY
 """The start of a change is sought this far back."""
 _DECISIVE = 50.0
 """Ratios are cut off here, which keeps their running sums precise."""
-_LIMIT_FACTOR = 1.0
+_RECOVERY = 3.5, 9.0
+"""The range of the log-likelihood ratio that a recovery needs."""
+_LIMIT_FACTOR = 1.5
+"""Set by simulation: the noise is itself an estimate."""
 
 
 class Tally(NamedTuple):
@@ -42,7 +45,10 @@ class Alarm:
     since: Tally
     """From `start` to now."""
     data_until: int
+    support: float = 0.0
+    """The evidence for the change since the alarm opened."""
     recovery: float = 0.0
+    """The evidence against it since `bad_until`."""
 
 
 class Event(NamedTuple):
@@ -127,10 +133,7 @@ class Track:
         age, size = np.unravel_index(np.argmax(ages), ages.shape)
         bad = recent.take(slice(len(ratios) - 1 - age, None))
         tally = Tally(*_tallies(bad, baseline).sum(axis=0).tolist())
-        seen = min(max(abs(size_of(*tally, baseline)), 0.2), 4.0)
-        # A recovery should be provable within days, yet never while half the change remains.
-        provable = 1.5 / np.sqrt(_daily_information(baseline))
-        ruled_out = float(np.sign(trial.sizes[size]) * max(seen / 2, min(seen, provable)))
+        ruled_out = float(np.sign(trial.sizes[size])) * _size_to_rule_out(tally, baseline)
         return Alarm(series, int(bad.starts[0]), ruled_out, now, tally, tally, now)
 
     def _await_recovery(self, alarm: Alarm, periods: Periods, trial: Trial) -> tuple[int, Event]:
@@ -139,14 +142,17 @@ class Track:
         size, change = np.array([alarm.size]), trial.change.halved()
         ratios = log_ratios(periods, trial.period, baseline, size, change)[:, 0, 0]
         recovery = cusum(alarm.recovery, -ratios.clip(-_DECISIVE, _DECISIVE))
-        # The faster evidence comes, the more chances a lasting change has to look recovered.
-        needed = np.clip(np.log(20 * alarm.size**2 * _daily_information(baseline)), 2.5, 9)
-        crossed = np.flatnonzero(recovery > needed)
+        support = alarm.support + np.cumsum(ratios.clip(-_DECISIVE, _DECISIVE))
+        # A false alarm gathers no more support once it is open, and is let go quickly.
+        # A change that goes on being confirmed needs more to be called over.
+        least, most = _RECOVERY
+        crossed = np.flatnonzero(recovery > np.minimum(least + (support + recovery) / 2, most))
         used = int(crossed[0]) + 1 if len(crossed) else len(recovery)
         ends = (periods.starts[:used] + trial.period).tolist()
         tallies = (alarm.since + np.cumsum(_tallies(periods, baseline)[:used], axis=0)).tolist()
         with_data = periods.exposure[:used, 0] > 0
         alarm = replace(alarm, since=Tally(*tallies[-1]), recovery=float(recovery[used - 1]))
+        alarm = replace(alarm, support=float(support[used - 1]))
         if with_data.any():
             alarm = replace(alarm, data_until=ends[np.flatnonzero(with_data)[-1]])
         if len(bad := np.flatnonzero(with_data & (recovery[:used] == 0))):
@@ -155,6 +161,16 @@ class Track:
         if len(crossed):
             self.stand_down(ends[-1])
         return used, Event(ends[-1], alarm, "recovered" if len(crossed) else None)
+
+
+def _size_to_rule_out(tally: Tally, baseline: Baseline) -> float:
+    """Large enough to be ruled out within days, yet well short of the change that was seen.
+    What raises an alarm tends to look larger than it is, so two standard errors are taken off."""
+    seen = min(max(abs(size_of(*tally, baseline)), 0.2), 4.0)
+    daily = _daily_information(baseline)
+    error = 1 / np.sqrt(daily * tally.exposure / baseline.daily_exposure[0])
+    sure = seen - 2 * error if baseline.is_share else np.log1p(seen) - error
+    return float(max(sure / 2, min(seen, 1.3 / np.sqrt(daily))))
 
 
 def _tallies(periods: Periods, baseline: Baseline) -> Floats:

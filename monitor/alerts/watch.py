@@ -209,6 +209,7 @@ def _compact(view: View) -> None:
     view.record.compact(
         # The retention bounds what waits for a label feed that has stalled.
         keep_from=max(judged, progress.watermark - view.config.retention) - kept,
+        scores_from=min(progress.watermark, view.record.latest) - KEPT,
         minutes_from=minutes_needed_from(view),
         segment_hours_from=progress.watermark if long_wait else judged,
     )

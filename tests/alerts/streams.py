@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pytest
 
 from monitor.alerts.evidence import gather
 from monitor.alerts.watch import Watch, WatchState
@@ -93,3 +94,47 @@ def live(rows, config=None, *, cuts=20, restart=False, watch=None, first=0, seed
 
 def episodes(watch, alert=None):
     return [e for e in watch.status().episodes if alert in (None, e.alert)]
+
+
+def joined(*parts):
+    """The streams as one partition, in order of time."""
+    time = np.concatenate([part.time for part in parts])
+    order = np.argsort(time, kind="stable")
+
+    def column(name):
+        return np.concatenate([getattr(part, name) for part in parts])[order]
+
+    def text(pick):
+        values = np.concatenate([np.array(pick(p).names)[pick(p).codes] for p in parts])[order]
+        names, codes = np.unique(values, return_inverse=True)
+        return Text(codes, tuple(names.tolist()))
+
+    return events(
+        time[order],
+        False,
+        column("flagged"),
+        model=text(lambda part: part.model),
+        segments={name: text(lambda p, name=name: p.segments[name]) for name in parts[0].segments},
+        **{name: column(name) for name in ("truth", "score", "weight", "amount")},
+    )
+
+
+def weeks(recalls, *, a_day=2000, model="m", shop=None, **options):
+    """A week at each of the recalls."""
+    rows = 7 * a_day * len(recalls)
+    segments = {"shop": Text.repeat(shop, rows)} if shop else {}
+    columns = {"model": Text.repeat(model, rows), "segments": segments}
+    return stream(recalls, rows, 7 * DAY * len(recalls), **columns | options)
+
+
+def day(time):
+    return (time - START) / DAY
+
+
+def assert_same(found, expected):
+    """Sums in another order differ in their last digits."""
+    assert len(found) == len(expected)
+    for one, other in zip(found, expected, strict=True):
+        for name, value in vars(other).items():
+            close = pytest.approx(value, rel=1e-6) if isinstance(value, float) else value
+            assert getattr(one, name) == close, (name, one, other)

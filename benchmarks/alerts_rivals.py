@@ -1,0 +1,70 @@
+"""Other ways to find a drop in recall. Each gives the times of its alarms on a stream."""
+
+from collections.abc import Callable
+
+import numpy as np
+from river import base, drift
+
+from benchmarks.alerts_stream import RECALL, START, Stream
+from monitor.alerts.likelihood import cusum
+from monitor.data.arrays import Floats, Ints, ratio
+from monitor.data.time import DAY
+
+Rival = Callable[[Stream], Ints]
+
+
+def river_default(make: Callable[[], base.DriftDetector | base.BinaryDriftDetector]) -> Rival:
+    """Fed 1 for each missed fraud and 0 for each caught one."""
+
+    def alarms(stream: Stream) -> Ints:
+        detector, fired = make(), []
+        for index, missed in enumerate(stream.missed.tolist()):
+            detector.update(missed)
+            if detector.drift_detected:
+                fired.append(index)
+        return stream.fraud_time[fired]
+
+    return alarms
+
+
+def three_sigma(stream: Stream) -> Ints:
+    """A day's recall is three standard deviations below that of the first 14 days.
+    Consecutive days count as one alarm."""
+    day = (stream.fraud_time - START) // DAY
+    misses = ratio(np.bincount(day, stream.missed), np.bincount(day))[:-1]
+    beyond = misses > np.nanmean(misses[:14]) + 3 * np.nanstd(misses[:14], ddof=1)
+    beyond[:14] = False
+    return START + (np.flatnonzero(np.diff(beyond, prepend=False) & beyond) + 1) * DAY
+
+
+def oracle(drop: float, healthy: list[Stream], false_alarms: int) -> Rival:
+    """A CUSUM over cards that knows both recalls. Its limit is set in hindsight, to give that many
+    false alarms on the healthy streams."""
+    peaks = np.concatenate([_peaks(_evidence(stream, drop)) for stream in healthy])
+    limit = np.sort(peaks)[-false_alarms - 1]
+
+    def alarms(stream: Stream) -> Ints:
+        evidence = _evidence(stream, drop)
+        above = np.flatnonzero(evidence > limit)
+        excursion = np.cumsum(evidence == 0)[above]
+        return stream.card_time[above[np.unique(excursion, return_index=True)[1]]]
+
+    return alarms
+
+
+def _peaks(evidence: Floats) -> Floats:
+    return np.maximum.reduceat(evidence, np.flatnonzero(evidence == 0))
+
+
+def _evidence(stream: Stream, drop: float) -> Floats:
+    missed, caught = np.log((1 - RECALL + drop) / (1 - RECALL)), np.log((RECALL - drop) / RECALL)
+    return cusum(0.0, np.where(stream.card_missed, missed, caught))
+
+
+RIVALS: dict[str, Rival] = {
+    "river ADWIN": river_default(drift.ADWIN),
+    "river PageHinkley": river_default(drift.PageHinkley),
+    "river HDDM-A": river_default(drift.binary.HDDMA),
+    "river HDDM-W": river_default(drift.binary.HDDMW),
+    "Three sigma on days": three_sigma,
+}
