@@ -1,8 +1,10 @@
 """A sparse score histogram that scales itself.
 
 A row holds one truth in one bin; `low` and `high` are the codes of the lowest and highest score
-seen in that bin. Each series gets the finest resolution at which it fits its budget. That depends
-on the set of scores alone, so neither batching, order nor labels change the bins.
+seen in that bin. Each series gets the finest resolution at which it fits its budget. Towards its
+lowest and highest score, bins narrow further, for scores that pile up against a limit other than 0
+or 1; at worst that trebles their number. The bins depend on the set of scores alone, and more
+scores only ever widen them, so neither batching, order nor labels change them.
 """
 
 import numpy as np
@@ -12,10 +14,12 @@ from monitor.data.events import BinaryEvents, Truth
 from monitor.data.table import Table, concat, series_of
 from monitor.summaries.scale import code_of
 
-MODEL_BINS = 8192
+MODEL_BINS = 4096
 SEGMENT_BINS = 256
 
 _LEVELS = 65
+_EDGE_SHARE = 32
+"""At least the budget divided by this many bins of its own size lie between a bin and each end."""
 
 
 def summarise_scores(events: BinaryEvents, bucket: Ints) -> Table:
@@ -78,15 +82,24 @@ def _sorted_rows(histograms: Groups, low: Ints, by_score: Ints | None) -> tuple[
 
 def _bin_openings(histogram: Ints, low: Ints, high: Ints, budget: Ints) -> Bools:
     """Which of the sorted rows begin a bin. At level n, a bin ignores the n lowest bits."""
-    first = np.r_[True, histogram[1:] != histogram[:-1]]
-    joins_at: Ints = np.where(first, _LEVELS, _differing_bits(low, np.roll(low, 1)))
+    firsts = np.searchsorted(histogram, np.arange(len(budget)))
+    joins_at = _differing_bits(low, np.roll(low, 1))
+    joins_at[firsts] = _LEVELS
     joining = np.bincount(histogram * (_LEVELS + 1) + joins_at, None, len(budget) * (_LEVELS + 1))
     joined = np.cumsum(joining.reshape(len(budget), -1), axis=1)
     fitting = np.argmax(joined[:, -1:] - joined <= budget[:, None], axis=1)
     # A bin that is already wide cannot be split again.
-    widest = np.maximum.reduceat((low ^ high).view(np.uint64), np.flatnonzero(first))
-    level: Ints = np.maximum(fitting, _differing_bits(widest.view(np.int64), 0))
-    return joins_at > level[histogram]
+    widest = np.maximum.reduceat((low ^ high).view(np.uint64), firsts)
+    level = np.maximum(fitting, _differing_bits(widest.view(np.int64), 0))
+
+    def per_row(values: Ints) -> Ints:
+        return np.repeat(values, joined[:, -1])
+
+    place = low >> joins_at
+    from_bottom = place - (per_row(low[firsts]) >> joins_at)
+    from_top = (per_row(np.maximum.reduceat(high, firsts)) >> joins_at) - place
+    near_an_end = np.minimum(from_bottom, from_top) < per_row(budget // _EDGE_SHARE)
+    return (joins_at > per_row(level)) | (near_an_end & (joins_at > 0))
 
 
 def _differing_bits(codes: Ints, others: Ints | int) -> Ints:

@@ -16,6 +16,8 @@ SHAPES = {
     "near one": lambda logit: 1 - expit(-logit) * 1e-9,
     "narrow band": lambda logit: 0.5 + logit * 1e-9,
     "narrow band elsewhere": lambda logit: 0.02 + logit * 1e-5,
+    "piled up below a limit": lambda logit: expit(4 * logit) * 1e-4,
+    "piled up in a band": lambda logit: 0.3 + expit(4 * logit) * 1e-3,
     "overconfident": lambda logit: expit(12 * logit),
     "rounded": lambda logit: expit(logit).round(2),
     "logits": lambda logit: logit,

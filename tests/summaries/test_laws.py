@@ -55,7 +55,7 @@ def test_any_batching_and_order_give_the_same_figures(task, seed, cuts, shuffle)
     order = np.random.default_rng(seed).permutation(ROWS) if shuffle else np.arange(ROWS)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("monitor.summaries.histogram.MODEL_BINS", 64)
-        patch.setattr("monitor.summaries.histogram.SEGMENT_BINS", 8)
+        patch.setattr("monitor.summaries.histogram.SEGMENT_BINS", 32)
         engine = Engine(make_config(SETTINGS | {"task": task}))
         for rows in np.split(order, sorted(cuts)):
             feed(engine, table.take(pa.array(rows)))

@@ -46,7 +46,12 @@ def roc_auc_bounds(view: BinaryView) -> Interval:
 @BINARY.figure("number")
 def average_precision(view: BinaryView) -> Floats:
     """The mean precision at which frauds are found: the step sum under the PR curve."""
-    return _over_frauds(view.curve, view.curve.precision)
+    curve = view.curve
+    # Inside a bin of several scores, the average fraud is found halfway through.
+    frauds = curve.bins("events", Truth.FRAUD)
+    tp = curve.tp - curve.fraud * ratio(frauds - 1, 2 * frauds)
+    halfway = ratio(tp, tp + curve.fp - curve.legit / 2)
+    return _over_frauds(curve, np.where(curve.mixed, halfway, curve.precision))
 
 
 @BINARY.figure("number")
