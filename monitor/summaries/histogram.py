@@ -1,10 +1,14 @@
 """A sparse score histogram that scales itself.
 
 A row holds one truth in one bin; `low` and `high` are the codes of the lowest and highest score
-seen in that bin. Each series gets the finest resolution at which it fits its budget. Towards its
-lowest and highest score, bins narrow further, for scores that pile up against a limit other than 0
-or 1; at worst that trebles their number. The bins depend on the set of scores alone, and more
-scores only ever widen them, so neither batching, order nor labels change them.
+seen in that bin. Each series gets the finest resolution at which it fits its budget, and beyond
+that budget, two refinements that can at worst treble it:
+
+- Its highest scores are kept apart, since a few ranks there decide average precision.
+- Bins narrow towards its lowest and highest score, for scores that pile up against a limit.
+
+The bins depend on the set of scores alone, and more scores only ever widen them. So neither
+batching, order nor labels change them.
 """
 
 import numpy as np
@@ -18,6 +22,8 @@ MODEL_BINS = 4096
 SEGMENT_BINS = 256
 
 _LEVELS = 65
+_TOP_SHARE = 8
+"""The budget divided by this many distinct scores, from the highest, have a bin each."""
 _EDGE_SHARE = 32
 """At least the budget divided by this many bins of its own size lie between a bin and each end."""
 
@@ -82,24 +88,32 @@ def _sorted_rows(histograms: Groups, low: Ints, by_score: Ints | None) -> tuple[
 
 def _bin_openings(histogram: Ints, low: Ints, high: Ints, budget: Ints) -> Bools:
     """Which of the sorted rows begin a bin. At level n, a bin ignores the n lowest bits."""
-    firsts = np.searchsorted(histogram, np.arange(len(budget)))
+    edges = np.searchsorted(histogram, np.arange(len(budget) + 1))
+    firsts, lasts, sizes = edges[:-1], edges[1:] - 1, np.diff(edges)
     joins_at = _differing_bits(low, np.roll(low, 1))
     joins_at[firsts] = _LEVELS
-    joining = np.bincount(histogram * (_LEVELS + 1) + joins_at, None, len(budget) * (_LEVELS + 1))
-    joined = np.cumsum(joining.reshape(len(budget), -1), axis=1)
-    fitting = np.argmax(joined[:, -1:] - joined <= budget[:, None], axis=1)
     # A bin that is already wide cannot be split again.
-    widest = np.maximum.reduceat((low ^ high).view(np.uint64), firsts)
-    level = np.maximum(fitting, _differing_bits(widest.view(np.int64), 0))
+    widest = np.maximum.reduceat((low ^ high).view(np.uint64), firsts).view(np.int64)
+    level = np.maximum(_fitting_level(histogram, joins_at, budget), _differing_bits(widest, 0))
 
-    def per_row(values: Ints) -> Ints:
-        return np.repeat(values, joined[:, -1])
+    distinct = joins_at > 0
+    rank = np.cumsum(distinct)
+    among_highest = rank > np.repeat(rank[lasts] - budget // _TOP_SHARE, sizes)
 
     place = low >> joins_at
-    from_bottom = place - (per_row(low[firsts]) >> joins_at)
-    from_top = (per_row(np.maximum.reduceat(high, firsts)) >> joins_at) - place
-    near_an_end = np.minimum(from_bottom, from_top) < per_row(budget // _EDGE_SHARE)
-    return (joins_at > per_row(level)) | (near_an_end & (joins_at > 0))
+    from_bottom = place - (np.repeat(low[firsts], sizes) >> joins_at)
+    from_top = (np.repeat(np.maximum.reduceat(high, firsts), sizes) >> joins_at) - place
+    near_an_end = np.minimum(from_bottom, from_top) < np.repeat(budget // _EDGE_SHARE, sizes)
+    opens: Bools = joins_at > np.repeat(level, sizes)
+    return opens | (distinct & (among_highest | near_an_end))
+
+
+def _fitting_level(histogram: Ints, joins_at: Ints, budget: Ints) -> Ints:
+    """The lowest level at which each histogram is within its budget."""
+    joining = np.bincount(histogram * (_LEVELS + 1) + joins_at, None, len(budget) * (_LEVELS + 1))
+    joined = np.cumsum(joining.reshape(len(budget), -1), axis=1)
+    level: Ints = np.argmax(joined[:, -1:] - joined <= budget[:, None], axis=1)
+    return level
 
 
 def _differing_bits(codes: Ints, others: Ints | int) -> Ints:

@@ -157,7 +157,7 @@ def test_bounds_hold_however_coarse_the_bins(seed, bins, decimals):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("monitor.summaries.histogram.MODEL_BINS", bins)
         window = window_of({"score": score, "label": label, "weight": weight}, [20, 40])
-    assert len(window["curve"]["tp"]) <= bins + 1
+    assert len(window["curve"]["tp"]) <= bins + 2
     assert_within_bounds(window, ranking_of(label, score, weight))
 
 

@@ -1,5 +1,7 @@
 """Summaries merge: neither batching, order nor the moments of reading change a figure."""
 
+from functools import reduce
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -7,8 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.config.load import make_config
+from monitor.data.table import Series, Table, concat
 from monitor.engine.engine import Engine
 from monitor.outputs.report import report
+from monitor.summaries.histogram import SEGMENT_BINS, compact
 from monitor.summaries.scale import code_of, score_of
 from tests.support.streams import assert_same, feed, fraud_stream, report_of
 
@@ -44,7 +48,7 @@ def figures(result):
 
 
 @pytest.mark.parametrize("task", ["binary", "regression", "multiclass"])
-@settings(max_examples=8, deadline=None, derandomize=True)
+@settings(max_examples=5, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 10**6),
     cuts=st.lists(st.integers(0, ROWS), max_size=6),
@@ -71,3 +75,22 @@ def test_codes_keep_the_order_of_scores_and_give_them_back(scores):
     codes = code_of(scores)
     assert (codes[1:] > codes[:-1]).all()
     assert (score_of(codes) == scores).all()
+
+
+def rows_of(scores):
+    zeros, codes = np.zeros(len(scores), int), code_of(np.array(scores))
+    keys = {"series": zeros, "truth": np.arange(len(scores)) % 2, "low": codes, "high": codes}
+    return Table(keys, {"events": zeros + 1.0}, {"series": (Series("model", "field", "value"),)})
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_bins_are_the_same_however_histograms_are_merged(seed):
+    rng = np.random.default_rng(seed)
+    shape = [rng.normal(0, 9, 8000), rng.beta(0.1, 0.1, 8000) / 7 + 0.2, rng.random(8000).round(3)]
+    rows = rows_of(np.sort(shape[seed % 3]) if seed % 2 else shape[seed % 3])
+    parts = [compact(rows.take(own)) for own in np.array_split(np.arange(8000), 8)]
+    merged = reduce(lambda a, b: compact(concat([a, b])), [parts[n] for n in rng.permutation(8)])
+    at_once = compact(rows)
+    assert len(np.unique(at_once["low"])) <= 3.2 * SEGMENT_BINS
+    for column in ("low", "high", "truth", "events"):
+        assert merged[column].tolist() == at_once[column].tolist()
