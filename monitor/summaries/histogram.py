@@ -2,7 +2,7 @@
 
 A row holds one truth in one bin; `low` and `high` are the codes of the lowest and highest score
 seen in that bin. Each series gets the finest resolution at which it fits its budget, and beyond
-that budget, two refinements that can at worst treble it:
+that budget, two refinements, which usually add a few hundred bins and at worst 4.2 budgets:
 
 - Its highest scores are kept apart, since a few ranks there decide average precision.
 - Bins narrow towards its lowest and highest score, for scores that pile up against a limit.

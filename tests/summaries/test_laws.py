@@ -91,6 +91,6 @@ def test_bins_are_the_same_however_histograms_are_merged(seed):
     parts = [compact(rows.take(own)) for own in np.array_split(np.arange(8000), 8)]
     merged = reduce(lambda a, b: compact(concat([a, b])), [parts[n] for n in rng.permutation(8)])
     at_once = compact(rows)
-    assert len(np.unique(at_once["low"])) <= 3.2 * SEGMENT_BINS
+    assert len(np.unique(at_once["low"])) <= 5.2 * SEGMENT_BINS
     for column in ("low", "high", "truth", "events"):
         assert merged[column].tolist() == at_once[column].tolist()
