@@ -17,6 +17,7 @@ from monitor.data.progress import Progress
 from monitor.data.time import DAY, HOUR
 
 START = 20_000 * DAY
+COST = {"false_negative": {"fixed": 15, "per_amount": 1}, "false_positive": 10}
 SEGMENTS = tuple("ABCDE")
 
 
@@ -91,10 +92,12 @@ class Stream:
             label_time=label_time,
         )
 
-    def recall(self, start: int, end: int, maturity: int) -> float:
-        """What the final figure will be."""
-        counted = self.fraud & (self.time >= start) & (self.time <= end)
-        return float(self.flagged[counted & (self.label_time - self.time <= maturity)].mean())
+    def truth(self, start: int, end: int) -> tuple[float, float, float]:
+        """Recall, precision and cost per event, at the prices of COST."""
+        inside = (self.time >= start) & (self.time <= end)
+        fraud, flagged = self.fraud[inside], self.flagged[inside]
+        cost = (15 + self.amount[inside][fraud & ~flagged]).sum() + 10 * (flagged & ~fraud).sum()
+        return flagged[fraud].mean(), fraud[flagged].mean(), cost / self.weight[inside].sum()
 
 
 def at(now: int, maturity: int | None, *, finished: bool = False) -> Progress:

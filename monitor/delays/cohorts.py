@@ -89,10 +89,13 @@ def by_kind(outcomes: Table, config: Config, *keys: str) -> Table:
 
 def _outcomes(events: BinaryEvents, step: int) -> Table:
     """The one pass over all rows."""
-    cohort, outcome = events.time // step, 2 * events.truth + events.flagged
-    keys: list[Array] = [events.model.codes, outcome, cohort]
-    if not np.array_equal(events.label_time, events.time):
-        keys += [np.maximum(events.label_time // step - cohort, 0), _bins(events, slice(None))]
+    outcome = 2 * events.truth + events.flagged
+    keys: list[Array] = [events.model.codes, outcome]
+    if np.array_equal(events.label_time, events.time):
+        keys.append(events.time // step)
+    else:
+        known = np.maximum(events.label_time, events.time) // step
+        keys += [known, _numbered_delays(events, known - events.time // step)]
     groups = group_rows(keys)
     one = groups.example
     priced = np.flatnonzero(events.flagged | (events.truth == Truth.FRAUD.value))
@@ -100,7 +103,7 @@ def _outcomes(events: BinaryEvents, step: int) -> Table:
         {
             "series": events.model.codes[one],
             "outcome": outcome[one],
-            "cohort": cohort[one] * step,
+            "cohort": events.time[one] // step * step,
             "known": np.maximum(events.label_time[one], events.time[one]) // step * step,
             "bin": _bins(events, one),
         },
@@ -110,7 +113,15 @@ def _outcomes(events: BinaryEvents, step: int) -> Table:
     )
 
 
-def _bins(events: BinaryEvents, rows: Ints | slice) -> Ints:
+def _numbered_delays(events: BinaryEvents, lag: Ints) -> Ints:
+    """Equal numbers for equal lag and bin. A dense key spares all the rows a sort."""
+    late = np.flatnonzero((lag > 0) | (np.abs(events.label_time - events.time) >= MINUTE))
+    numbers = np.zeros(len(lag), np.int32)
+    numbers[late] = 1 + group_rows([lag[late], _bins(events, late)]).of_row
+    return numbers
+
+
+def _bins(events: BinaryEvents, rows: Ints) -> Ints:
     label_time = events.label_time[rows]
     delay = label_time - events.time[rows]
     bins = (label_time <= UNDATED).astype(np.int16) * UNDATED_BIN

@@ -18,7 +18,10 @@ LEAST_MATURE = 0.8
 """The same, where labels are too few for a curve, so that only mature cohorts count."""
 MOST_BLIND = 0.2
 """The share of a window's time that may be without any word from the labels."""
-LABELS_PER_BLOCK = 20
+LABELS_PER_BLOCK = 40
+UNSEEN_SPREAD = 0.08
+"""How far, as a standard deviation, what is still to come may stray from what has come. The
+youngest cohorts are known only by older ones, and fraud varies from day to day."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ class Window:
         Sums developed together are first thinned to the pace of the slowest. Their ratio then
         compares the same cohorts, and a change in the volume of fraud does not move it.
         """
+        if self.so_far(per).total == 0:
+            return [Estimate()] * len(kinds)
         streams = [self.triangle.stream(kind, price) for kind in kinds]
         everywhere = self.triangle.stream(per).latest
         exposure = everywhere * self.rows
@@ -125,4 +130,6 @@ def _scaled(stream: Stream, factor: Floats) -> Estimate:
     # A rung of the curve carries the rows that have not climbed it yet.
     carried = final[:, None] * ~stream.seen[:, 1:]
     of_curve = (carried.sum(axis=0) * (carried * stream.curve_variance).sum(axis=0)).sum()
-    return Estimate(final.sum(), sampling + of_curve, stream.unit * factor.max(initial=1))
+    unseen = (UNSEEN_SPREAD * (final - stream.latest * (factor > 0)).sum()) ** 2
+    variance = sampling + of_curve + unseen
+    return Estimate(final.sum(), variance, stream.unit * factor.max(initial=1))

@@ -184,6 +184,8 @@ class Delays:
         self._segments.reset(ageless(since(self.segments, "cohort", recent), now))
         self._lateness.reset(since(self._lateness.table, "week", remembered))
         self._pulses.reset(self.pulses.take(slice(-MAX_PULSES, None)))
+        alive = {series.model for series in self._cells.table.series}
+        state.first_seen = {name: state.first_seen[name] for name in sorted(alive)}
         self._measure()
         self._unpruned = 0
 

@@ -10,12 +10,13 @@ from functools import cached_property
 import numpy as np
 
 from monitor.data.arrays import Bools, Floats, Ints, ratio
+from monitor.data.time import DAY
 from monitor.delays.triangle import Stream, by_phase, quotient
 
 SIZES = np.array([0.2, 0.4, 0.8, 1.6])
 """Changes in the log-odds of a miss, or in the logarithm of cost, that evidence is mixed over."""
 PERSISTENCE = 2.0
-"""Wobble that carries over from one cohort to the next adds up faster than noise does."""
+"""Wobble that carries over from one day to the next adds up faster than noise does."""
 _PRIOR = 0.5
 """Labels added to a reference, so that one with no miss yet does not make a miss impossible."""
 
@@ -67,6 +68,10 @@ class Comparison:
     period: int
     """Only rows a multiple of this apart are compared."""
 
+    @property
+    def _rows_a_day(self) -> int:
+        return max(DAY // self.harm.step, 1)
+
     def runs(self, lengths: Ints) -> Runs:
         rows = np.arange(lengths.max())
         ends = lengths[:, None]
@@ -77,7 +82,8 @@ class Comparison:
         harm, base = self.harm.latest[rows], self._base[rows, -1]
         counted = (rows < ends) & (usual_base > 0)
         variance = self._variance(rate, base) * counted
-        trust = counted / (self._unit(rate) + PERSISTENCE * self._wobble * variance)
+        wobble = PERSISTENCE * self._wobble * self._rows_a_day * variance
+        trust = counted / (self._unit(rate) + wobble)
         # The rows of a run share one reference, so its error does not average out over them.
         information = variance * trust
         total = information.sum(axis=1)
@@ -110,7 +116,7 @@ class Comparison:
 
     @cached_property
     def _wobble(self) -> float:
-        """The variance from cohort to cohort that chance does not explain, relative to the rate.
+        """The variance from day to day that chance does not explain, relative to the rate.
         It is read off the older half of the reference, at an age that all of those have reached."""
         rows = np.flatnonzero(self.normal)
         age = self.harm.age[rows[len(rows) // 2]]
@@ -122,5 +128,15 @@ class Comparison:
         rate = quotient(harm.sum(axis=0), base.sum(axis=0))
         free = 1 - quotient(base, base.sum(axis=0))
         variance = self._variance(rate, base)
-        excess = np.square(harm - rate * base) - self._unit(rate) * variance * free
-        return float(np.fmax(ratio(excess.sum(), (variance**2 * free).sum()), 0))
+        residual, chance, variance, free_variance = (
+            part.reshape(-1, self._rows_a_day).sum(axis=1)
+            for part in (
+                harm - rate * base,
+                self._unit(rate) * variance * free,
+                variance,
+                variance * free,
+            )
+        )
+        wobble = np.fmax(ratio(residual @ residual - chance.sum(), variance @ free_variance), 0)
+        # A variance from few days is often too low, so it is raised by two standard errors.
+        return float(wobble * (1 + 2 * np.sqrt(2 * self._rows_a_day / chosen.sum())))

@@ -15,15 +15,18 @@ from monitor.alerts.late.figures import compare, describe, matters
 from monitor.alerts.late.schedule import Schedule, applies
 from monitor.alerts.measures import blocked
 from monitor.data.arrays import Bools, Ints
-from monitor.data.time import DAY, UNDATED
+from monitor.data.time import DAY, HOUR, UNDATED
 from monitor.delays.triangle import Triangle
 
-LEAST_COHORTS, LEAST_REFERENCE = 14, 7 * DAY
-LONGEST_REFERENCE = 28 * DAY
+FINEST_STEP = 3 * HOUR
+"""On a finer grid labels mature within two days, and the mature path is as quick."""
+LEAST_COHORTS, LEAST_REFERENCE = 14, 14 * DAY
+LONGEST_REFERENCE = 56 * DAY
 """Or three maturities, if that is longer."""
 RECOVERY_SIZE, RECOVERY = 0.4, 5.0
 """Evidence of this much against a change of this size ends an episode."""
-CONFIRMATION, NEW_PACE = np.log(100), np.log(20)
+CONFIRMATION, NEW_PACE, FADED = np.log([100, 20, 5])
+"""Amounts of evidence: the logarithm of the odds on a change."""
 
 
 @dataclass
@@ -62,7 +65,7 @@ class CohortDrift:
         for name in state.alerts.keys() - alerts:
             if state.alerts.pop(name).suspicion:
                 yield _closing(name, view.progress.watermark, "restarted")
-        for triangle in state.schedule.due(view):
+        for triangle in state.schedule.due(view) if alerts else ():
             for name in alerts:
                 own = state.alerts.setdefault(name, AlertState())
                 if finding := _Step(name, own, triangle, view).judge():
@@ -70,7 +73,7 @@ class CohortDrift:
 
 
 def _alerts(view: View) -> list[str]:
-    if not applies(view):
+    if not applies(view) or view.delays.step < FINEST_STEP:
         return []
     return ["cost_rise"] if blocked(view) else ["recall_drop", "cost_rise"]
 
@@ -166,7 +169,8 @@ class _Step:
                 return self._close("recovered", ended)
             return self._refute(suspicion, run)
         all_mature = triangle.now - suspicion.opened >= (triangle.lags - 1) * triangle.step
-        if all_mature and mature < 0 and not suspicion.confirmed:
+        faded = run.mixed()[0] < FADED
+        if (faded or (all_mature and mature < 0)) and not suspicion.confirmed:
             return self._refute(suspicion, run)
         return self._finding(suspicion, comparison, length)
 

@@ -16,8 +16,9 @@ MAX_PAUSES = 8000
 LEAST_SLOTS = 12
 MARGIN = 1.5
 """A weekend and a holiday are 4/3 of a weekend."""
-_SPARE = 12 * HOUR
-"""Short pauses come by chance and grow when fraud ebbs, so they get a wider margin."""
+_CHANCE_MARGIN = 3
+"""For a feed whose long pauses do not end at one time of day, and so come by chance."""
+_SAME_HOUR = 0.9
 _FEW_PAUSES = 5
 _TWO_WEEKENDS = 16 * DAY
 _WEEKEND = 3 * DAY
@@ -52,8 +53,13 @@ class Rhythm:
     def silences(self, since: int, until: int, at_least: int = 0) -> Iterator[Silence]:
         """Those that had not ended by `since` and were overdue by `until`. The latest, which may
         still be going on, is allowed `at_least`."""
+        if not len(self.heard):
+            return
         starts, ends = self.heard + self.slot, np.r_[self.heard[1:], until]
         long = (ends - starts > LEAST_SLOTS * self.slot) & (ends > since) & (starts < until)
+        if self.unheard is not None:
+            # Without predictions there was nothing to label.
+            long &= np.searchsorted(self.unheard, ends) > np.searchsorted(self.unheard, starts)
         for index in np.flatnonzero(long).tolist():
             latest = index == len(starts) - 1
             start, end = int(starts[index]), int(ends[index])
@@ -65,33 +71,34 @@ class Rhythm:
     def _overdue(self, start: int, allowed: int) -> int | None:
         if self.unheard is None:
             return start + allowed
-        # Without predictions there was nothing to label.
-        waiting = self.unheard[self.unheard >= start]
-        late = waiting[waiting >= waiting[:1].sum() + allowed]
+        waiting = self.unheard[np.searchsorted(self.unheard, start) :]
+        late = waiting[np.searchsorted(waiting, waiting[0] + allowed) :]
         return int(late[0]) if len(late) else None
 
     def _allowed(self, index: int) -> int:
         """After the slot `index`, judging by the pauses before it."""
         slots = self.heard[max(index - MAX_PAUSES, 0) : index + 1]
         first, last = int(slots[0]), int(slots[-1])
-        recent = min(np.searchsorted(slots, last - MEMORY), max(len(slots) - 2 * _FEW_PAUSES, 0))
-        pauses = np.sort(np.diff(slots[recent:]))
         known_for = last - first if index < MAX_PAUSES else MEMORY
-        if len(pauses) < _FEW_PAUSES:
-            usual = max(
-                MARGIN * pauses.max(initial=0), min(WEEK + DAY, self.maturity or WEEK + DAY)
-            )
-        else:
-            # One long pause was an outage. Two are a habit, once there has been time for two.
-            longest = pauses[-2 if known_for >= _TWO_WEEKENDS else -1]
-            median = np.median(pauses)
-            # Labels that come at random pause this long less than once in 10,000 times.
-            spare = np.clip(_SPARE, (MARGIN - 1) * longest, MARGIN * longest)
-            usual = max(longest + spare, median + 20 * np.median(np.abs(pauses - median)))
-        allowed = max(int(usual), LEAST_SLOTS * self.slot)
-        return max(
-            allowed, min(_unproven_rest(last - known_for, last, allowed), self.maturity or WEEK)
-        )
+        recent = min(np.searchsorted(slots, last - MEMORY), max(len(slots) - 4 * _FEW_PAUSES, 0))
+        usual = _longest_normal(slots[recent:], known_for)
+        if len(slots) <= _FEW_PAUSES:
+            usual = max(usual, min(WEEK + DAY, self.maturity or WEEK + DAY))
+        allowed = max(usual, LEAST_SLOTS * self.slot)
+        rest = _unproven_rest(last - known_for, last, allowed)
+        return max(allowed, min(rest, self.maturity or WEEK))
+
+
+def _longest_normal(slots: Ints, known_for: int) -> int:
+    pauses = np.diff(slots)
+    longest = np.argsort(pauses, kind="stable")[::-1][:_FEW_PAUSES]
+    if not len(longest):
+        return 0
+    # One long pause was an outage. Two are a habit, once there has been time for two.
+    habit = longest[1] if known_for >= _TWO_WEEKENDS and len(longest) == _FEW_PAUSES else longest[0]
+    resumed = np.exp(2j * np.pi * (slots[longest + 1] % DAY) / DAY)
+    scheduled = pauses[habit] > DAY // 4 and abs(resumed.mean()) > _SAME_HOUR
+    return int(pauses[habit] * (MARGIN if scheduled else _CHANCE_MARGIN))
 
 
 def _unproven_rest(first: int, last: int, allowed: int) -> int:
