@@ -15,8 +15,8 @@ from monitor.data.time import DAY, HOUR
 
 SETTLED_DAYS = 56
 """After this many days a level only follows clear improvements, so it cannot absorb a decay."""
-_FEWEST_DAYS = 4
-_FEWEST_BURSTS = 10
+_FEWEST_FREEDOM, _FEWEST_BURSTS = 2.5, 10
+"""A series is ready with four days of data, and ten bursts' worth."""
 # What noise is assumed to be until it has been measured, and how much data that is worth.
 _USUAL_BURST, _USUAL_BURST_EVENTS = 4.0, 10.0
 _USUAL_WOBBLE, _USUAL_WOBBLE_DAYS = 0.12**2, 4.0
@@ -143,7 +143,7 @@ class Levels:
         plain = free * _variance(rate, is_share)
         keep, add = np.ones(len(rate)), self.level[2] < SETTLED_DAYS
         if rolling:
-            keep, add = np.where(add, 1, 1 - count / SETTLED_DAYS), add | True
+            keep, add = np.where(add, 1, 1 - count / SETTLED_DAYS), np.full(len(rate), True)
         if known is not None:
             usual = known.dispersion()
             # A week with a step or an accident in it must not blind the months after it.
@@ -166,7 +166,7 @@ class Levels:
         (harm, exposure, days), (squares, plain, freedom) = self.level, self.noise
         burst = rhythm.burst
         enough = (exposure if is_share else harm) >= _FEWEST_BURSTS * burst
-        ready = enough & (freedom >= _FEWEST_DAYS - 1.5)
+        ready = enough & (freedom >= _FEWEST_FREEDOM)
         exposure = np.where(exposure > 0, exposure, burst)
         rate = (harm + burst / 2) / (exposure + burst * is_share)
         daily_exposure = exposure / np.maximum(days, 1)

@@ -72,9 +72,8 @@ class Drift(SlowDetector[DriftState]):
                 episodes.append((event.time, end))
             yield self._finding(state, view, event, TOTAL)
         if view.record.segment_names and end // DAY > start // DAY:
-            for event in self._judge_segments(
-                state, view, start // DAY * DAY, end // DAY * DAY, episodes
-            ):
+            midnights = start // DAY * DAY, end // DAY * DAY
+            for event in self._judge_segments(state, view, *midnights, episodes):
                 yield self._finding(state, view, event, SEGMENTS)
 
     def _judge_segments(
@@ -142,10 +141,10 @@ class Drift(SlowDetector[DriftState]):
 
     def _hours(self, view: View, start: int, end: int, period: int = HOUR) -> Periods:
         starts, sums = self.measure.by_period(view.record.totals.between(start, end), period, view)
-        sizes = (
-            (sums.exposure2, sums.exposure) if self.measure.is_share else (sums.harm2, sums.harm)
-        )
-        unit = quotient(*sizes)
+        if self.measure.is_share:
+            unit = quotient(sums.exposure2, sums.exposure)
+        else:
+            unit = quotient(sums.harm2, sums.harm)
         return Periods(starts, sums.harm[:, None], sums.exposure[:, None], unit)
 
     def _days(self, view: View, start: int, end: int) -> Periods:

@@ -83,10 +83,11 @@ def cusum(start: float, steps: Floats) -> Floats:
     return walk - np.minimum(np.minimum.accumulate(walk), 0)
 
 
-def shiryaev_roberts(start: Floats, ratios: Floats, chance: float) -> Floats:
+def shiryaev_roberts(start: Floats, ratios: Floats, chance: Floats) -> Floats:
     """The logarithm of `r = (r + chance) * exp(ratio)` after each period, along the first axis.
 
-    >>> np.exp(shiryaev_roberts(np.array(0.0), np.log([2.0, 0.5]), 1.0)).round(9).tolist()
+    >>> sums = shiryaev_roberts(np.array(0.0), np.log([2, 0.5]), np.ones(2))
+    >>> np.exp(sums).round(9).tolist()
     [4.0, 2.5]
     """
     walk = np.cumsum(ratios, axis=0)

@@ -10,7 +10,7 @@ from monitor.alerts.measures import COST, MISSES, Measure, Sums
 from monitor.config.settings import Alerts
 from monitor.data.arrays import Floats, Ints, ratio
 from monitor.data.time import DAY, HOUR, MINUTE, UNDATED, parse_duration
-from monitor.metrics.intervals import mean_interval, proportion_interval
+from monitor.metrics.intervals import Interval, mean_interval, proportion_interval
 
 
 @dataclass
@@ -67,45 +67,42 @@ class Limit:
     def _judge(
         self, state: LimitState, view: View, limit: float, ends: Ints, sums: Sums
     ) -> Iterator[Finding]:
-        value = ratio(sums.harm, sums.exposure)
-        if self.measure.is_share:
-            lower, upper = proportion_interval(sums.harm, sums.exposure, sums.exposure2)
-        else:
-            lower, upper = mean_interval(sums.harm, sums.harm2, sums.exposure, state.breach or 0.0)
+        value, (lower, upper) = ratio(sums.harm, sums.exposure), self._interval(sums, view)
         most = 1 - limit if self.measure.inverted else limit
-        breaches, within = np.flatnonzero(lower > most), np.flatnonzero(value <= most)
+        latest = np.maximum.accumulate(np.where(lower > most, np.arange(len(ends)), -1))
+        breach = np.where(latest >= 0, value[latest], state.breach or np.nan)
+        breaches = np.flatnonzero(lower > most)
+        # A window that has merely emptied is within any limit, so it must also rule out the breach.
+        recoveries = np.flatnonzero((value <= most) & (upper < breach))
         delay = self.measure.delay(view)
 
         def finding(index: int, resolution: str | None = None) -> Finding:
-            assert state.breach is not None
+            state.breach = None if resolution else float(breach[index])
             return Finding(
                 alert=self.alert,
                 time=int(ends[index]) + delay,
                 delay=delay,
                 resolution=resolution,
                 baseline=limit,
-                current=self.measure.shown(state.breach, 1.0),
+                current=self.measure.shown(breach[index], 1.0),
             )
 
-        # A window that has merely emptied is within any limit, so it must also rule out the breach.
-        latest = np.maximum.accumulate(np.where(lower > most, np.arange(len(ends)), -1))
-        breach = np.where(latest >= 0, value[latest], state.breach or np.nan)
-        recoveries = within[upper[within] < breach[within]]
         at = 0
-        while at < len(ends):
-            if state.breach is None:
-                if (next_breach := np.searchsorted(breaches, at)) == len(breaches):
-                    return
-                at = int(breaches[next_breach])
-                state.breach = float(value[at])
-                yield finding(at)
-            next_recovery = np.searchsorted(recoveries, at)
-            recovered = next_recovery < len(recoveries)
-            at = int(recoveries[next_recovery]) if recovered else len(ends) - 1
-            state.breach = float(breach[at])
-            yield finding(at, "recovered" if recovered else None)
-            state.breach = None if recovered else state.breach
-            at += 1
+        while True:
+            turns = recoveries if state.breach else breaches
+            if (turn := np.searchsorted(turns, at)) == len(turns):
+                break
+            at = int(turns[turn])
+            yield finding(at, "recovered" if state.breach else None)
+        if state.breach:
+            yield finding(len(ends) - 1)
+
+    def _interval(self, sums: Sums, view: View) -> Interval:
+        if self.measure.is_share:
+            return proportion_interval(sums.harm, sums.exposure, sums.exposure2)
+        miss = view.settings.cost.false_negative.fixed or 1.0
+        one_more = miss * ratio(sums.exposure2, sums.exposure)
+        return mean_interval(sums.harm, sums.harm2, sums.exposure, one_more)
 
 
 def minutes_needed_from(view: View) -> int:

@@ -75,6 +75,13 @@ class Trial:
         ratios = log_ratios(periods, self.period, self.baseline, self.sizes, self.change)
         return np.where(self.baseline.ready[:, None], ratios, -_DECISIVE)
 
+    def chances(self, periods: Periods) -> Floats:
+        """The days that each period stands for. Silence stands for none, or enough of it would
+        raise an alarm; where data is sparse, a period with some stands for the gap before it."""
+        baseline = self.baseline
+        gap = np.minimum(baseline.burst / baseline.daily_exposure, 1) * baseline.is_share
+        return np.where(periods.exposure > 0, np.maximum(self.period / DAY, gap), 1e-30)
+
 
 @dataclass
 class Track:
@@ -106,7 +113,7 @@ class Track:
         ratios[muted] = -_DECISIVE
         start = np.full(ratios.shape[1:], -_DECISIVE)
         start[: len(self.evidence), : self.evidence.shape[1]] = self.evidence
-        evidence = shiryaev_roberts(start, ratios, trial.period / DAY)
+        evidence = shiryaev_roberts(start, ratios, trial.chances(periods)[..., None])
         # A large series is the likelier place for a change that matters; a small one still counts.
         weight = trial.baseline.daily_exposure * trial.baseline.ready
         weight = weight / weight.sum() + trial.baseline.ready / trial.baseline.ready.sum()

@@ -267,3 +267,9 @@ def test_a_stray_ancient_event_and_a_new_segment_do_no_harm():
     shop = Text((rows.time > START + 20 * DAY) * (rows.offset % 2), ("web", "app"))
     (episode,) = episodes(live(replace(rows, segments={"shop": shop})), "recall_drop")
     assert 28 < day(episode.opened) < 30
+
+
+def test_years_without_labels_raise_no_alert():
+    rows = weeks([0.8] * 150, a_day=100, fraud_rate=0.5)
+    truth = np.where(rows.time < START + 28 * DAY, rows.truth, Truth.UNLABELLED)
+    assert not episodes(report(replace(rows, truth=truth)), "recall_drop")

@@ -49,3 +49,9 @@ def test_a_limit_that_is_taken_out_closes_its_episode():
     watch = restarted(live(rows.take(np.arange(99)), FLOOR), Config())
     (episode,) = episodes(live(rows, Config(), watch=watch, first=98))
     assert episode.resolution == "removed"
+
+
+def test_a_cost_that_falls_to_nothing_is_a_recovery():
+    config = Config(alerts={"max_cost_per_event": 5, "window": "1h"})
+    (episode,) = episodes(report(stream([0.2, 1], 20_000, DAY, fpr=0), config), "cost_ceiling")
+    assert episode.resolution == "recovered"
