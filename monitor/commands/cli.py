@@ -81,6 +81,14 @@ def run(
 
 
 @app.command()
+def worker(config: ConfigFile = None, settings: Settings = None) -> None:
+    """Be one member of a scaled-out deployment, whose sums `monitor run` merges."""
+    from monitor.commands.worker import work
+
+    work(_load(config, settings))
+
+
+@app.command()
 def report(
     files: Annotated[list[str], _FILES],
     labels: LabelFiles = None,

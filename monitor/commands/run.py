@@ -24,10 +24,12 @@ def run(config: Config, files: list[str], labels: list[str]) -> None:
 
 
 def _run_on_kafka(config: Config) -> None:
+    from monitor.cluster.feed import DeltaFeed
     from monitor.service.kafka_feed import KafkaFeed
 
+    feed = DeltaFeed if config.cluster else KafkaFeed
     with open_engine(config, config.state_dir) as stored:
-        serve(stored, KafkaFeed(config, stored.engine.state.positions))
+        serve(stored, feed(config, stored.engine.state.positions))
 
 
 def load_history(config: Config, files: list[str], labels: list[str]) -> None:

@@ -97,15 +97,16 @@ class Engine:
         self._delays.absorb(delta.cohorts)
         self._watch.absorb(delta.evidence)
 
-    def follow(self, positions: dict[str, Position], wall: int) -> None:
-        """Moves the clocks after a read of Kafka, which has been applied up to `positions`."""
+    def follow(self, positions: dict[str, Position], wall: int, keeping_up: bool = False) -> None:
+        """Moves the clocks after a read of Kafka, which has been applied up to `positions`.
+        `keeping_up` says that what lag there is came only moments ago."""
         state, config = self.state, self.config
         state.positions |= positions
         joined = self._join(wall)
         watermark = state.clocks.watermark(positions, config.kafka.topics)
         labels = state.clocks.label_watermark(positions, config.label_topics) if joined else UNDATED
         caught_up = bool(positions) and all(at.lag == 0 for at in positions.values())
-        self._advance(wall, watermark, labels, caught_up=caught_up)
+        self._advance(wall, watermark, labels, caught_up=caught_up or keeping_up)
         self._prune()
 
     def catch_up(self, wall: int, *, finished: bool = False) -> None:

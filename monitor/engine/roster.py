@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 
@@ -47,6 +47,32 @@ def take_places(places: Places, seen: Mapping[str, int], limit: int, quiet_befor
         places[name] = seen[name]
 
 
+@dataclass(frozen=True)
+class Claims:
+    """The names in a batch that need a place, for a roster in another process."""
+
+    models: dict[str, tuple[Places, dict[str, int]]]
+    """By task: when each model was last seen, and how often."""
+    values: list[tuple[str, Places]]
+    """Each with its segment field."""
+    classes: list[tuple[str, Places]]
+    """Each with its model."""
+
+    @classmethod
+    def of(cls, batch: Batch) -> Self:
+        values = [
+            (name, _claims(column, events))
+            for events in batch.predictions.values()
+            for name, column in events.segments.items()
+        ]
+        classes = []
+        if events := batch.multiclass:
+            for number in np.unique(events.model.codes):
+                model, own = events.model.names[number], events.take(events.model.codes == number)
+                classes += [(model, _claims(side, own)) for side in (own.actual, own.prediction)]
+        return cls(_models_by_task(batch), values, classes)
+
+
 @dataclass
 class Roster:
     models: Places = field(default_factory=dict)
@@ -58,7 +84,7 @@ class Roster:
 
     def admit(self, batch: Batch, config: Config, quiet_before: int) -> Batch:
         """Rejects events whose model has no place, and pools values and classes that have none."""
-        self._place_models(batch, config, quiet_before)
+        self._place_models(_models_by_task(batch), config, quiet_before)
         rejects = list(batch.rejects)
 
         def admitted(task: str, events: Events) -> Events:
@@ -72,6 +98,19 @@ class Roster:
             return self._pool_values(events, quiet_before)
 
         return replace(batch.with_predictions(admitted), rejects=rejects)
+
+    def grant(self, claims: Claims, config: Config, quiet_before: int) -> bool:
+        """Gives out places as `admit` would. False if `admit` would reject events or pool classes.
+        Values that get no place are left to `shown_as`."""
+        self._place_models(claims.models, config, quiet_before)
+        for task, (seen, _) in claims.models.items():
+            if any(self.refusal(model, task) for model in seen):
+                return False
+        for name, seen in claims.values:
+            take_places(self.values.setdefault(name, {}), seen, MAX_SEGMENT_VALUES, quiet_before)
+        for model, seen in claims.classes:
+            take_places(self.classes.setdefault(model, {}), seen, MAX_CLASSES, quiet_before)
+        return all(seen.keys() <= self.classes[model].keys() for model, seen in claims.classes)
 
     def refusal(self, model: str, task: str) -> str:
         if model not in self.models:
@@ -90,10 +129,11 @@ class Roster:
         placed = series.value in _ALWAYS_PLACED or series.value in self.values.get(series.field, ())
         return series if placed else series._replace(value=OTHER)
 
-    def _place_models(self, batch: Batch, config: Config, quiet_before: int) -> None:
+    def _place_models(
+        self, by_task: dict[str, tuple[Places, dict[str, int]]], config: Config, quiet_before: int
+    ) -> None:
         votes: dict[str, Counter[str]] = defaultdict(Counter)
-        for task, events in batch.predictions.items():
-            seen, counts = _by_frequency(events.model, events)
+        for task, (seen, counts) in by_task.items():
             take_places(self.models, seen, MAX_MODELS, quiet_before)
             for name in seen.keys() & self.models.keys():
                 votes[name][task] = counts[name]
@@ -138,6 +178,10 @@ def _mistaken(events: MulticlassEvents) -> Bools:
     as_actual = np.array([code.get(name, -1) for name in events.prediction.names])
     mistaken: Bools = as_actual[events.prediction.codes] != events.actual.codes
     return mistaken
+
+
+def _models_by_task(batch: Batch) -> dict[str, tuple[Places, dict[str, int]]]:
+    return {task: _by_frequency(events.model, events) for task, events in batch.predictions.items()}
 
 
 def _by_frequency(column: Text, events: Events) -> tuple[dict[str, int], dict[str, int]]:

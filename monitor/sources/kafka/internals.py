@@ -105,6 +105,12 @@ def open_producer(**options: Any) -> Any:
     return KafkaProducer(**options, kafka_client=_client)
 
 
+def abandon(producer: Any) -> None:
+    """`close` raises, and leaves its thread running, while a record cannot be sent."""
+    producer._sender.force_close()
+    producer._closed = True
+
+
 class _BulkFetcher(Fetcher):  # type: ignore[misc]
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -221,6 +227,14 @@ class BulkConsumer(KafkaConsumer):  # type: ignore[misc]
             self._fetcher.send_fetches()  # The broker works while the caller does.
             self._asked_at.append(time.monotonic())
         return polled
+
+    def stay_in_group(self, timeout_ms: int) -> bool:
+        """`poll` without the fetching. A join that outlasts the timeout is thrown away."""
+        return bool(self._coordinator.poll(timeout_ms))
+
+    def committed_offsets(self, timeout_ms: int) -> dict[TopicPartition, OffsetAndMetadata]:
+        """Of the whole assignment, in one request. Waits for open transactions that hold any."""
+        return dict(self._coordinator.fetch_committed_offsets(self.assignment(), timeout_ms))
 
     def next_offset(self, partition: TopicPartition) -> int | None:
         """Like `position`, but never blocks, so it also serves in a rebalance listener."""

@@ -1,7 +1,7 @@
 """Keeps our place in every partition, through whatever happens to the cluster."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -51,6 +51,7 @@ class Reader:
         self._forget_lag()
         self._quiet = QuietLog(log)
         self._assigned: set[str] = set()
+        self._only: set[str] | None = None
         self._consumer: BulkConsumer | None = None
         # Metadata and commits have a client of their own: they would queue behind a waiting fetch,
         # and a group that we may not use would stop the reading.
@@ -70,6 +71,28 @@ class Reader:
             self._report(["cannot read from Kafka: " + explain(cause, self._options)])
             self.close()
             return None
+
+    def read_only(self, positions: Mapping[str, Position | None]) -> None:
+        """From now on, fetches these partitions alone. None stands for the earliest offset."""
+        self._drop_consumer()
+        self._only = set(positions)
+        merged = {**self.positions, **positions}
+        self.positions = {name: at for name, at in merged.items() if at}
+
+    def end_offsets(self) -> dict[str, int]:
+        """Up to any open transaction, as the leaders say now. Never raises."""
+        with suppress(Exception):
+            if control := self._control:
+                topics = control.describe(self._topics, _ANSWER_MS).items()
+                led = [
+                    TopicPartition(name, number)
+                    for name, topic in topics
+                    for number, has_leader in topic.has_leader.items()
+                    if has_leader
+                ]
+                ends = control.end_offsets(led, _ANSWER_MS)
+                return {partition_name(*partition): end for partition, end in ends.items()}
+        return {}
 
     def commit(self, positions: dict[str, Position], *, wait: bool = False) -> None:
         offsets = {
@@ -136,7 +159,8 @@ class Reader:
             for number in topic.has_leader
         }
         old = [name for name, at in self.positions.items() if _is_old(at, topics[topic_of(name)])]
-        if self._consumer and not old and ids.keys() == self._assigned:
+        wanted = set(ids) if self._only is None else self._only & ids.keys()
+        if self._consumer and not old and wanted == self._assigned:
             return False
         self._drop_consumer()
         self._forget_lag()
@@ -151,10 +175,10 @@ class Reader:
         for name, topic_id in ids.items():
             at = self.positions[name]
             self.positions[name] = replace(at, topic_id=topic_id or at.topic_id)
-        if ids:
-            self._consumer, self._assigned = BulkConsumer(**self._options), set(ids)
-            self._consumer.assign([_partition(name) for name in ids])
-            for name in ids:
+        if wanted:
+            self._consumer, self._assigned = BulkConsumer(**self._options), wanted
+            self._consumer.assign([_partition(name) for name in ids if name in wanted])
+            for name in wanted:
                 self._consumer.seek(_partition(name), self.positions[name].next_offset)
         return True
 

@@ -1,0 +1,1 @@
+"""Scale-out: workers turn batches into deltas, and one process merges them."""

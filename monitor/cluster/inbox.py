@@ -1,0 +1,64 @@
+"""The deltas topic as a queue of parcels, with a place to go on from after a restart."""
+
+import logging
+from collections import deque
+from dataclasses import replace
+
+from monitor.cluster.origin import Origin
+from monitor.cluster.parcel import Parcel
+from monitor.cluster.parts import Assembly
+from monitor.config.settings import Kafka
+from monitor.data.messages import partition_name
+from monitor.data.progress import Position
+from monitor.sources.kafka import KafkaSource, KafkaStatus
+from monitor.sources.kafka.faults import QuietLog
+
+
+class Inbox(KafkaSource):
+    def __init__(
+        self, settings: Kafka, topic: str, positions: dict[str, Position], origin: Origin
+    ) -> None:
+        super().__init__(settings, [topic], positions)
+        self._origin = origin
+        self.unreadable = 0
+        self._partition = partition_name(topic, 0)
+        self._assembly = Assembly()
+        self._parcels: deque[tuple[int, Parcel]] = deque()
+        self._quiet = QuietLog(logging.getLogger(__name__))
+
+    @property
+    def status(self) -> KafkaStatus:
+        """Of both topics. Lost deltas are made up for, so only the source's losses count."""
+        own, origin = super().status, self._origin.status
+        return replace(
+            origin,
+            reachable=own.reachable and origin.reachable,
+            missing_topics=own.missing_topics + origin.missing_topics,
+            error=own.error or origin.error,
+        )
+
+    @property
+    def waiting(self) -> int:
+        return len(self._parcels)
+
+    def fill(self) -> None:
+        """Waits half a second at most."""
+        messages = self.read()
+        for offset, value in zip(messages.offset, messages.value, strict=True) if messages else ():
+            try:
+                if parcel := self._assembly.add(int(offset), value.as_py() or b""):
+                    self._parcels.append(parcel)
+            except ValueError:
+                self.unreadable += 1
+                text = f"{self._partition} offset {offset} is no delta, and is passed over"
+                self._quiet.error("unreadable", text)
+
+    def take(self) -> Parcel:
+        return self._parcels.popleft()[1]
+
+    def place(self) -> dict[str, Position]:
+        """Before every parcel that has not been taken. Its lag is in records, and is left out."""
+        if not (at := self.positions.get(self._partition)):
+            return {}
+        held = (*self._assembly.first_offsets(), *(offset for offset, _ in self._parcels))
+        return {self._partition: replace(at, next_offset=min(held, default=at.next_offset), lag=0)}
