@@ -109,6 +109,23 @@ class Jump:
         return (share * (1 - share) if self.is_share else _PLAIN_LOG_VARIANCE) / frauds
 
 
+def likeliest_split(values: Floats, earliest: int) -> int:
+    """Where the mean after most surely exceeds the mean before.
+
+    >>> likeliest_split(np.array([0, 1, 0, 1, 5, 6]), earliest=2)
+    4
+    """
+    before = np.arange(1, len(values))
+    sureness = np.cumsum(values.mean() - values)[:-1] / np.sqrt(before * before[::-1])
+    return earliest + int(np.argmax(sureness[earliest - 1 :]))
+
+
+def recovery_line(healthy: Floats, setup: Setup) -> float:
+    """A short reference may have been a lucky one, to which the stream will never return."""
+    luck = min(2 * healthy.std() / np.sqrt(len(healthy)), setup.delta)
+    return float(healthy.mean() + setup.delta / 2 + luck)
+
+
 def _share(misses: Floats) -> float:
     return float((misses.sum() + 0.25) / (len(misses) + 0.5))
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from monitor.alerts.blocks import BlockQueue, Column, Sampler
 from monitor.alerts.detector import Finding, Readiness, View
-from monitor.alerts.jumps import JUMPS, Jump, Setup
+from monitor.alerts.jumps import JUMPS, Jump, Setup, likeliest_split, recovery_line
 from monitor.alerts.likelihood import cusum
 from monitor.alerts.measures import COST, MISSES
 from monitor.data.arrays import Floats, ratio
@@ -148,21 +148,15 @@ class _Search:
         return self.jump.values(samples, self.memory.samples[: self.memory.fitted])
 
     def _locate(self) -> None:
-        """Splits the samples where the means before and after differ most surely."""
         memory, samples = self.memory, self.memory.samples
-        values = self._values(samples)
-        before = np.arange(1, len(values))
-        shortfall = np.cumsum(values.mean() - values)[:-1]
-        earliest = _FEWEST_FRAUDS // self.frauds // 2
-        sureness = shortfall / np.sqrt(before * before[::-1])
-        split = earliest + int(np.argmax(sureness[earliest - 1 :]))
+        split = likeliest_split(self._values(samples), _FEWEST_FRAUDS // self.frauds // 2)
         healthy, bad = samples[:split], samples[split:].sum(axis=0)
         if not self.jump.matters(healthy.sum(axis=0), bad):
             memory.keep(samples[:0], fit=False)
             return
         mildest = min(setup for setup, _ in self._tests())
         memory.keep(healthy[-_REFERENCE:], fit=True)
-        line = float(self._values(memory.samples).mean()) + mildest.delta / 2
+        line = recovery_line(self._values(memory.samples), mildest)
         memory.alarm = Alarm(int(healthy[-1, Column.TIME]), line, mildest.threshold, bad, bad)
 
     def _await_recovery(self, alarm: Alarm, samples: Floats) -> tuple[int, bool]:
