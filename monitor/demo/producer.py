@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+import numpy as np
 from kafka.errors import KafkaError
 
 from monitor.config.settings import Config
-from monitor.data.time import format_time, wall_clock
+from monitor.data.time import HOUR, format_time, wall_clock
 from monitor.demo.player import STEP_SECONDS, Player
 from monitor.demo.story import Rows, Story, Stretch, Timeline
 from monitor.demo.topics import Bookmark, await_topics
@@ -20,6 +21,7 @@ from monitor.sources.kafka.internals import open_producer
 
 log = logging.getLogger(__name__)
 
+_TURN = HOUR
 _OPTIONS = {"batch_size": 2**18, "linger_ms": 50, "enable_idempotence": True}
 
 
@@ -65,8 +67,11 @@ def _timeline(bookmarks: dict[str, Bookmark]) -> Timeline:
 def _by_topic(stretch: Stretch, topics: list[str]) -> Iterator[tuple[str, Rows]]:
     if len(set(topics)) == 1:
         yield topics[0], Rows.joined(stretch)
-    else:
-        yield from zip(topics, stretch, strict=True)
+        return
+    # The topics take turns. If predictions ran days ahead, the labels would seem to have stopped.
+    for turn in np.unique(np.concatenate([rows.time for rows in stretch]) // _TURN):
+        for topic, rows in zip(topics, stretch, strict=True):
+            yield topic, rows.between(turn * _TURN - 1, (turn + 1) * _TURN - 1)
 
 
 def _send(producer: Any, topic: str, rows: Rows, timeline: Timeline) -> None:

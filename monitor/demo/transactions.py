@@ -17,7 +17,7 @@ _COUNTRIES = {"US": 0.34, "DE": 0.28, "GB": 0.16, "FR": 0.12, "BR": 0.10}
 _CHANNELS = {"web": 0.45, "app": 0.35, "store": 0.20}
 _FRAUD_SHIFT = {"device_risk": 2.9, "velocity": 1.5, "distance": 1.3}
 """How many standard deviations each feature is higher for a fraud."""
-_HOURLY_SHARE = (1 + 0.6 * np.cos((np.arange(24) - 15) * np.pi / 12)) / 24
+_HOURLY_SHARE = (1 + 0.5 * np.cos((np.arange(24) - 15) * np.pi / 12)) / 24
 _TICK = 1000
 """Transactions are on distinct milliseconds."""
 
@@ -60,8 +60,11 @@ def draw_label_delays(rng: np.random.Generator, caught: Bools) -> Ints:
 
 
 def _times_of_day(rng: np.random.Generator) -> Ints:
-    hour = np.repeat(np.arange(24), rng.poisson(PER_DAY * _HOURLY_SHARE))
-    return np.unique(hour * HOUR + rng.integers(HOUR // _TICK, size=len(hour)) * _TICK)
+    """Spread more evenly than by chance, so that a five-minute window is never empty."""
+    counts = rng.poisson(PER_DAY * _HOURLY_SHARE)
+    place = np.arange(counts.sum()) + rng.random(counts.sum())
+    time = np.interp(place, np.r_[0, counts.cumsum()], np.arange(25) * HOUR)
+    return np.unique(time.astype(np.int64) // _TICK * _TICK)
 
 
 def _choose(rng: np.random.Generator, shares: dict[str, float], size: int) -> Array:

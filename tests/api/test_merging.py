@@ -51,7 +51,12 @@ def test_a_merge_equals_one_monitor_fed_both(frame, task, split_by):
     frame.loc[::50, "timestamp"] -= np.timedelta64(500, "D")
     frame.loc[::70, "weight"] = -1
     frame = TASKS[task](frame).sort_values(split_by)
-    settings = {"task": task, "segments": ["country"], "report_thresholds": [0.2]}
+    settings = {
+        "task": task,
+        "segments": ["country"],
+        "report_thresholds": [0.2],
+        "windows": ["1h", "30d"],
+    }
     expected = close_to(figures(fed(frame, **settings)))
     for first, second in (frame[:1500], frame[1500:]), (frame[1500:], frame[:1500]):
         merged = fed(first, **settings).merge(fed(second, **settings))

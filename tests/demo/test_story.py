@@ -4,7 +4,7 @@ import pytest
 
 from monitor.commands.demo import demo_config
 from monitor.config.load import make_config
-from monitor.data.time import DAY, HOUR, SECOND, parse_time
+from monitor.data.time import DAY, HOUR, MINUTE, SECOND, parse_time
 from monitor.demo.feed import DemoFeed
 from monitor.demo.player import Player
 from monitor.demo.story import Story, Timeline
@@ -75,7 +75,8 @@ def test_any_part_of_the_stream_is_the_same_when_made_alone():
     ]
     for rows, *pieces in zip(whole, *parts, strict=True):
         assert pa.concat_tables(piece.table for piece in pieces).equals(rows.table)
-    assert (np.diff(whole.predictions.time) > 0).all()
+    gaps = np.diff(whole.predictions.time)
+    assert 0 < gaps.min() < gaps.max() < 5 * MINUTE
     assert set(whole.labels.table["id"].to_pylist()) < set(
         whole.predictions.table["id"].to_pylist()
     )
