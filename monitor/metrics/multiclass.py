@@ -16,7 +16,7 @@ MULTICLASS = Catalogue()
 
 _NO_LABEL = ""
 _SIDES = ("actual", "predicted")
-_EXACT_WHEN_POOLED = ("accuracy", "weighted_recall")
+_EXACT_WHEN_POOLED = ("accuracy", "weighted_recall", "class_recall", "class_support")
 
 
 class MulticlassView(View):
@@ -82,13 +82,16 @@ def class_confusion(view: MulticlassView) -> Keyed:
 def _adopted(figure: Figure) -> Figure:
     """Only figures that need `CAUGHT_FRAUDS` pass through `where_known`."""
 
-    def without_pools(view: MulticlassView) -> Keyed:
-        by_class = cast(Keyed, figure.compute(view))
-        return {key: by_class[key] for key in by_class if key[0] not in (OTHER, OTHER_MISTAKEN)}
+    def each_class(view: MulticlassView) -> Keyed:
+        by_class = dict(cast(Keyed, figure.compute(view)))
+        by_class.pop((OTHER_MISTAKEN,), None)
+        if (OTHER,) in by_class and figure.name not in _EXACT_WHEN_POOLED:
+            by_class[OTHER,] = np.full(len(view.series), np.nan)
+        return by_class
 
     return replace(
         figure,
-        compute=without_pools if figure.by else figure.compute,
+        compute=each_class if figure.by else figure.compute,
         needs=Needs.LABELS if figure.by or figure.name in _EXACT_WHEN_POOLED else figure.needs,
         per_segment=figure.name in ("accuracy", "macro_f1"),
     )

@@ -68,7 +68,8 @@ def test_classes_past_the_limit_are_pooled_without_turning_errors_into_hits():
     monitor = Monitor(task="multiclass")
     monitor.update_many(actual=actual, prediction=predicted)
     window = monitor.window()
-    assert len(window["classes"]) == MAX_CLASSES
+    pool = {"precision": None, "recall": 0.5, "f1": None, "support": 200}
+    assert window["classes"]["(other)"] == pool
     assert window["confusion"]["(other)"] == {"(other)": 100, "(other, mistaken)": 100}
     assert window["macro_f1"] is window["mcc"] is window["weighted_precision"] is None
     assert window["accuracy"] == metrics.accuracy_score(actual, predicted)
