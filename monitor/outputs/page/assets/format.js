@@ -6,11 +6,14 @@ const DAY = 86_400_000;
 
 const formats = new Map();
 
-function digits(value, options) {
+/** Making a formatter costs far more than using one, and the slider redraws at every move. */
+function formatter(Kind, locale, options) {
   const key = JSON.stringify(options);
-  if (!formats.has(key)) formats.set(key, new Intl.NumberFormat("en-US", options));
-  return formats.get(key).format(value);
+  if (!formats.has(key)) formats.set(key, new Kind(locale, options));
+  return formats.get(key);
 }
+
+const digits = (value, options) => formatter(Intl.NumberFormat, "en-US", options).format(value);
 
 const fixed = (value, places) =>
   digits(value, { minimumFractionDigits: places, maximumFractionDigits: places });
@@ -50,7 +53,7 @@ function score(value) {
 }
 
 const utc = (time, options) =>
-  new Date(time).toLocaleString("en-GB", { timeZone: "UTC", ...options });
+  formatter(Intl.DateTimeFormat, "en-GB", { timeZone: "UTC", ...options }).format(new Date(time));
 const dayOf = (time) => utc(time, { day: "numeric", month: "short", year: "numeric" });
 const hourOf = (time) => utc(time, { hour: "2-digit", minute: "2-digit" });
 const moment = (time) => `${dayOf(time)}, ${hourOf(time)}`;

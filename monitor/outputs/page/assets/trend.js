@@ -6,6 +6,17 @@ const TRENDS = {
   multiclass: ["accuracy", "macro_f1"],
 };
 
+/** The chart that an alert is marked on. Any other alert is marked on all of them. */
+const MARKED_ON = {
+  recall_drop: "recall",
+  recall_floor: "recall",
+  cost_rise: "cost_per_event",
+  cost_ceiling: "cost_per_event",
+  false_positive_rise: "flag_rate",
+  flag_rate_shift: "flag_rate",
+  score_shift: "flag_rate",
+};
+
 function trendSection(shown) {
   const { model, report, windowName } = shown;
   const span = view.zoomed ? windowName : "all";
@@ -32,7 +43,8 @@ function trendSection(shown) {
     const late = !(current && key in current);
     const series = periods(late ? final : current, key, late ? matureUntil : Infinity, x);
     const outlook = late && model.current && { matureUntil, projection };
-    return trendChart(model.task, key, x, series, episodes, outlook);
+    const own = episodes.filter(({ alert }) => (MARKED_ON[alert] ?? key) === key);
+    return trendChart(model.task, key, x, series, own, outlook);
   });
   return card(
     "trend",
