@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 from monitor.history.layout import Layout
@@ -88,11 +89,13 @@ class History:
         """Moves what was added into the store."""
         if not self._unsettled:
             return
-        added = merge(summary.rebucketed(layout.starts) for summary in self._unsettled)
-        self._unsettled = []
+        added, self._unsettled = self._unsettled, []
         self._extend_trend(added, layout)
-        for start, summary in added.by_bucket():
-            span = Span(*layout.bucket(start))
+        buckets = defaultdict(list)
+        for start, summary in chain.from_iterable(summary.by_bucket() for summary in added):
+            buckets[Span(*layout.bucket(start))].append(summary)
+        for span, parts in buckets.items():
+            summary = Total(*parts).read()
             self._put(span, summary)
             held = {own: total for own, total in self._totals.items() if own.holds(span)}
             self._totals |= {own: total.plus(summary) for own, total in held.items()}
@@ -105,19 +108,25 @@ class History:
 
     def totals(self, spans: Iterable[Span]) -> dict[Span, Total]:
         """The settled events of each span. Totals are kept for the next call, to be added to."""
-        self._totals = {span: self._totals.get(span) or self._build(span) for span in set(spans)}
+        wanted = sorted(set(spans), key=lambda span: span.end - span.start)
+        for span in wanted:
+            if span not in self._totals:
+                self._totals[span] = self._build(span)
+        self._totals = {span: self._totals[span] for span in wanted}
         return dict(self._totals)
 
     def _build(self, span: Span) -> Total:
-        """Where only its end has moved on, a total is extended."""
-        kept = [known for known in self._totals if known.start == span.start and span.holds(known)]
-        known = max(kept, default=Span(span.start, span.start))
-        missing = (
-            number
-            for number, piece in self.state.pieces.items()
-            if span.holds(piece.span) and not known.holds(piece.span)
-        )
-        return self._with_pieces(self._totals.get(known, Total()), missing)
+        """From the known total inside the span that leaves the least to be read."""
+        pieces = {n: piece for n, piece in self.state.pieces.items() if span.holds(piece.span)}
+
+        def outside(known: Span) -> list[int]:
+            return [number for number, piece in pieces.items() if not known.holds(piece.span)]
+
+        inside = [known for known in self._totals if span.holds(known)]
+        if not inside:
+            return self._with_pieces(Total(), pieces)
+        best = min(inside, key=lambda known: sum(pieces[n].rows for n in outside(known)))
+        return self._with_pieces(Total(self._totals[best].read()), outside(best))
 
     def _with_pieces(self, total: Total, numbers: Iterable[int]) -> Total:
         for number in numbers:
@@ -132,10 +141,10 @@ class History:
         for total in [total for total in self._totals if _cuts(total, span)]:
             del self._totals[total]
 
-    def _extend_trend(self, added: Summary, layout: Layout) -> None:
-        counts = Summary({name: added[name] for name in _TRENDS})
-        totals = counts.renamed(lambda series: None if series.field else series)
-        self.state.trend = merge([self.state.trend.rebucketed(layout.starts), totals])
+    def _extend_trend(self, added: list[Summary], layout: Layout) -> None:
+        counts = (Summary({name: summary[name] for name in _TRENDS}) for summary in added)
+        totals = (own.renamed(lambda series: None if series.field else series) for own in counts)
+        self.state.trend = merge(s.rebucketed(layout.starts) for s in (self.state.trend, *totals))
 
     def _merge_pieces(self, layout: Layout) -> None:
         pieces = self.state.pieces

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from monitor.outputs.prometheus.families import Families
 from monitor.service.feed import Feed
@@ -20,6 +21,15 @@ SLOW_SCRAPE_SECONDS = 0.08
 """Metrics that take longer to render are rendered here, so that no scrape waits for them."""
 
 
+class Pace(NamedTuple):
+    rest_per_second: float
+    """Of a chore's own work."""
+    longest_rest: float
+
+
+_PROMPT, _THRIFTY = Pace(2, 3), Pace(50, 15)
+
+
 class Chore:
     """Work that is done at an interval, but takes a bounded share of the loop's time."""
 
@@ -32,10 +42,9 @@ class Chore:
         self._work()
         self._ended, self._cost = time.monotonic(), time.thread_time() - started
 
-    def run_if_due(self, rest_ratio: float, longest_rest: float) -> None:
-        rest = max(self._interval, min(rest_ratio * self._cost, longest_rest))
-        if time.monotonic() - self._ended >= rest:
-            self.run()
+    def is_due(self, pace: Pace) -> bool:
+        rest = max(self._interval, min(pace.rest_per_second * self._cost, pace.longest_rest))
+        return time.monotonic() - self._ended >= rest
 
 
 class Service:
@@ -57,11 +66,11 @@ class Service:
             while not stop.is_set():
                 self._stepped_at = time.monotonic()
                 self._feed.step(self.stored.engine)
-                if self.stored.engine.is_current:
-                    publish.run_if_due(rest_ratio=2, longest_rest=3)
-                else:
-                    publish.run_if_due(rest_ratio=25, longest_rest=15)
-                save.run_if_due(rest_ratio=25, longest_rest=30)
+                if publish.is_due(_PROMPT if self.stored.engine.is_current else _THRIFTY):
+                    publish.run()
+                    # Right after a snapshot, most of the work of a save has been done.
+                    if save.is_due(_THRIFTY):
+                        save.run()
             save.run()
         finally:
             self._ended = True

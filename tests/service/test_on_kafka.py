@@ -16,7 +16,7 @@ from tests.support.streams import START
 ALWAYS_SAVING = """
 from monitor.commands.cli import main
 from monitor.service.loop import Chore
-Chore.run_if_due = lambda chore, **_: chore.run()
+Chore.is_due = lambda *_: True
 main()
 """
 """So that kills land in saves."""

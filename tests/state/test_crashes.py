@@ -116,7 +116,7 @@ def test_a_crash_at_any_step_of_saving_changes_nothing(tmp_path, late_labels):
         settings |= {"labels": labels, "maturity": "5d"}
     config, topics, copies = make_config(settings), topics_for(1, late_labels), {}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loop.Chore, "run_if_due", lambda chore, **_: chore.run())
+        patch.setattr(loop.Chore, "is_due", lambda *_: True)
         copy_around_each_step(tmp_path / "state", copies, patch)
         expected = run_to_the_end(config, tmp_path / "state", topics, patch)
     assert (expected["events"]["accepted"], expected["events"]["rejected"]) == (1500, 1)
