@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from monitor.api.intake import Intake
 from monitor.api.merging import Contents, absorb
-from monitor.config import load
+from monitor.config.load import make_config
 from monitor.data.events import Batch
 from monitor.data.time import wall_clock
 from monitor.engine.engine import Engine, EngineState
@@ -39,8 +39,8 @@ class Monitor:
     def __init__(
         self, config: Mapping[str, Any] | str | PathLike[str] | None = None, **settings: Any
     ) -> None:
-        tree = load._from_file(Path(config)) if isinstance(config, str | PathLike) else config
-        chosen = load.make_config(load._merged(dict(tree or {}), settings))
+        base = Path(config) if isinstance(config, str | PathLike) else config or {}
+        chosen = make_config(base, settings)
         self.__setstate__(Contents(chosen, EngineState(), {}, 0))
 
     def update(self, event: Mapping[str, Any] | None = None, /, **fields: Any) -> None:

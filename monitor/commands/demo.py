@@ -1,11 +1,10 @@
 """`monitor demo`."""
 
 from collections.abc import Sequence
-from functools import reduce
 from pathlib import Path
 
 from monitor import demo
-from monitor.config import load
+from monitor.config.load import load_config
 from monitor.config.settings import Config
 from monitor.service.serve import serve, stop_on_signal
 from monitor.state.directory import open_engine
@@ -15,9 +14,7 @@ SETTINGS = Path(demo.__file__).with_name("monitor.yaml")
 
 def demo_config(path: Path | None, assignments: Sequence[str]) -> Config:
     """As `load_config`, with the demo's own settings underneath."""
-    files = map(load._from_file, [SETTINGS, path] if path else [SETTINGS])
-    layers = [*files, *load._from_environment(), *map(load._from_assignment, assignments)]
-    return load.make_config(reduce(load._merged, layers))
+    return load_config(path, assignments, defaults=SETTINGS)
 
 
 def serve_demo(config: Config) -> None:

@@ -23,14 +23,18 @@ Tree = dict[str, Any]
 _PREFIX = "MONITOR_"
 
 
-def load_config(path: Path | None = None, assignments: Iterable[str] = ()) -> Config:
-    overrides = [*_from_environment(), *map(_from_assignment, assignments)]
-    return make_config(reduce(_merged, overrides, _from_file(path) if path else {}))
+def load_config(
+    path: Path | None = None, assignments: Iterable[str] = (), defaults: Path | None = None
+) -> Config:
+    files = [file for file in (defaults, path) if file]
+    return make_config(*files, *_from_environment(), *map(_from_assignment, assignments))
 
 
-def make_config(tree: Mapping[str, Any]) -> Config:
+def make_config(*layers: Mapping[str, Any] | Path) -> Config:
+    """From mappings and YAML files, each overriding those before it."""
+    trees = (_from_file(layer) if isinstance(layer, Path) else dict(layer) for layer in layers)
     try:
-        config = Config.model_validate(_without_nulls(tree))
+        config = Config.model_validate(_without_nulls(reduce(_merged, trees, {})))
     except ValidationError as error:
         raise ConfigError("\n".join(map(_explain, error.errors()))) from None
     if problems := list(conflicts(config)):

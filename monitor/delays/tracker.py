@@ -124,6 +124,11 @@ class Delays:
             read = min(read, progress.watermark)
         return max(read // self.step * self.step, UNDATED)
 
+    @property
+    def read_from(self) -> int:
+        """When the first truth that was read became known. UNDATED if there is none."""
+        return UNDATED if self._state.first_label == NEVER else self._state.first_label
+
     def start_of(self, model: str) -> int:
         """The first cohort whose predictions and labels were all read."""
         state, step = self._state, self.step

@@ -11,8 +11,14 @@ from monitor.data.progress import Progress
 from monitor.data.table import Series
 from monitor.delays import Delays, Outlook
 from monitor.engine.roster import Roster
-from monitor.history.history import History, Span, Total
-from monitor.history.windows import ALL, layout_at, spans_ending_by, spans_ending_now
+from monitor.history.history import FOREVER, History, Span, Total
+from monitor.history.windows import (
+    ALL,
+    layout_at,
+    spans_ending_by,
+    spans_ending_now,
+    starting_after,
+)
 from monitor.ledger import LedgerStats
 from monitor.metrics.figures import Needs
 from monitor.metrics.window import Window
@@ -56,6 +62,8 @@ class Snapshot:
     """Models whose figures would mislead, and why."""
     shown_as: Callable[[Series], Series | None]
     """Drops or pools series."""
+    version: int
+    """Changes whenever the history does."""
     _shown: dict[Span, Summary] = field(default_factory=dict, init=False)
 
     def windows(self, model: str) -> Iterator[tuple[Basis, str, Window]]:
@@ -80,6 +88,13 @@ class Snapshot:
                 )
                 yield "current" if late else "final", name, window
 
+    def shows_the_same(self, other: "Snapshot") -> bool:
+        ours, theirs = (
+            (s.version, s.counts, replace(s.progress, wall=0), s.alerts, s.ledger)
+            for s in (self, other)
+        )
+        return ours == theirs
+
     def summary(self, span: Span) -> Summary:
         if span not in self._shown:
             total = self.totals[span].read()
@@ -100,7 +115,9 @@ def take_snapshot(
     alerts: AlertStatus,
     ledger: LedgerStats | None,
 ) -> Snapshot:
-    spans = _spans(config, progress, history)
+    # Of the time before reading began, a topic joined upstream holds only the late misses.
+    partial = not config.labels and min(first_seen.values(), default=FOREVER) < delays.read_from
+    spans = _spans(config, progress, history, delays.read_from if partial else None)
     totals = history.totals(span for named in spans.values() for span in named.values())
     return Snapshot(
         config=config,
@@ -110,6 +127,7 @@ def take_snapshot(
         first_seen=first_seen,
         spans=spans,
         totals=totals,
+        version=history.state.next_piece,
         trend=history.state.trend,
         outlook=delays.outlook(progress),
         alerts=alerts,
@@ -119,13 +137,17 @@ def take_snapshot(
     )
 
 
-def _spans(config: Config, progress: Progress, history: History) -> dict[Basis, dict[str, Span]]:
+def _spans(
+    config: Config, progress: Progress, history: History, stragglers_before: int | None
+) -> dict[Basis, dict[str, Span]]:
     now = spans_ending_now(progress.clock, config, history)
     if progress.maturity is None:
         return {"final": now}
     if progress.mature_until >= progress.clock:
         return {"final": now, "current": now}
     final = spans_ending_by(progress.mature_until, progress.clock, config, history)
+    if stragglers_before is not None:
+        final = starting_after(stragglers_before, final, layout_at(progress.clock, config))
     return {"final": final if config.silence_is_legit else final | {ALL: now[ALL]}, "current": now}
 
 

@@ -42,3 +42,9 @@ def spans_ending_by(line: int, clock: int, config: Config, history: History) -> 
                 spans[name] = Span(start, end)
                 break
     return spans | {ALL: Span(UNDATED, last_edge)}
+
+
+def starting_after(time: int, spans: dict[str, Span], layout: Layout) -> dict[str, Span]:
+    """The spans without the bucket that holds `time` and those before it, where any is left."""
+    edge = layout.bucket(time)[1]
+    return {name: Span(max(start, edge), end) for name, (start, end) in spans.items() if edge < end}

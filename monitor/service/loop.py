@@ -17,7 +17,7 @@ PUBLISH_SECONDS = 0.8
 SAVE_SECONDS = 5.0
 STUCK_SECONDS = 120.0
 """A loop that has not come round for this long is unhealthy."""
-SLOW_SCRAPE_SECONDS = 0.08
+SLOW_SCRAPE_SECONDS = 0.25
 """Metrics that take longer to render are rendered here, so that no scrape waits for them."""
 
 
@@ -106,6 +106,8 @@ class Service:
         last, new = self.published, Published(self.stored.engine.snapshot(), self._feed.not_ready())
         if last:
             self._render_seconds = last.metrics.cpu_seconds or self._render_seconds
+            if new.snapshot.shows_the_same(last.snapshot):
+                new.metrics, new.report = last.metrics, last.report
         for model, reason in new.snapshot.refused.items():
             if not last or model not in last.snapshot.refused:
                 log.warning("%s", reason)

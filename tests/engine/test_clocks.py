@@ -24,7 +24,7 @@ def test_only_partitions_with_lag_hold_the_watermark_back():
     assert watermark(0, 0, 0, 5) == UNDATED
 
 
-def model_from_topic(miss_delay_days):
+def model_from_topic(miss_delay_days, kept_from_day=0):
     """A topic joined upstream, in the order in which the truths became known."""
     rng = np.random.default_rng(1)
     time = START + rng.uniform(0, 100 * 86400, 60_000)
@@ -35,6 +35,7 @@ def model_from_topic(miss_delay_days):
         {"timestamp": time, "label": fraud, "score": np.where(fraud & ~missed, 0.9, 0.1)}
     )
     table = table.take(np.argsort(known)[: np.count_nonzero(known < START + 100 * 86400)])
+    table = table.slice(np.count_nonzero(known < START + kept_from_day * 86400))
     engine = Engine(make_config({}))
     for start in range(0, len(table), 10_000):
         rows = table.slice(start, 10_000)
@@ -52,6 +53,13 @@ def test_late_misses_on_a_joined_topic_do_not_flatter_recall():
     assert abs(model["windows"]["7d"]["recall"] - 0.6) < 0.05
     assert abs(model["projected"]["30d"]["recall"] - 0.6) < 0.05
     assert "recall" not in model["current"]["7d"]
+
+
+def test_days_of_which_the_topic_has_kept_only_the_misses_are_in_no_final_window():
+    windows = model_from_topic(miss_delay_days=20, kept_from_day=60)[1]["windows"]
+    assert windows["30d"]["start"] == "2026-03-03T00:00:00Z"
+    assert abs(windows["30d"]["recall"] - 0.6) < 0.05
+    assert list(model_from_topic(miss_delay_days=20, kept_from_day=93)[1]["windows"]) == ["all"]
 
 
 def test_a_replay_in_order_has_no_maturity():

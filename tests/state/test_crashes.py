@@ -1,4 +1,4 @@
-"""The real loop, feed, engine and files, crashed at each step of saving. Only Kafka is simulated."""
+"""The real loop, feed, engine and files, crashed at each step of saving. Kafka is simulated."""
 
 import json
 import shutil
@@ -85,23 +85,23 @@ def run_to_the_end(config, directory, topics, patch):
         return report(stored.engine.snapshot())
 
 
-def copy_around_each_step(directory, copies, patch):
+def copying_around(step, directory, copies):
     """A copy of the files is what `kill -9` at that moment would leave."""
-    for owner, name in STEPS_OF_SAVING:
 
-        def copying(*arguments, step=getattr(owner, name), name=name):
-            own = copies.setdefault(name, [])
-            own.append(shutil.copytree(directory, f"{directory}-{name}-{len(own)}"))
-            result = step(*arguments)
-            own.append(shutil.copytree(directory, f"{directory}-{name}-{len(own)}"))
-            return result
+    def copy():
+        own = copies.setdefault(step.__name__, [])
+        own.append(shutil.copytree(directory, f"{directory}-{step.__name__}-{len(own)}"))
 
+    def copying(owner, *arguments):
         # Pieces are written by the hundred, and a few of those moments stand for the rest.
-        def sometimes(*arguments, step=getattr(owner, name), copying=copying):
-            skip = isinstance(arguments[1:] and arguments[1], int) and arguments[1] % 40
-            return (step if skip else copying)(*arguments)
+        if arguments and isinstance(arguments[0], int) and arguments[0] % 10:
+            return step(owner, *arguments)
+        copy()
+        result = step(owner, *arguments)
+        copy()
+        return result
 
-        patch.setattr(owner, name, sometimes)
+    return copying
 
 
 @pytest.mark.parametrize("late_labels", [False, True])
@@ -117,7 +117,10 @@ def test_a_crash_at_any_step_of_saving_changes_nothing(tmp_path, late_labels):
     config, topics, copies = make_config(settings), topics_for(1, late_labels), {}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(loop.Chore, "is_due", lambda *_: True)
-        copy_around_each_step(tmp_path / "state", copies, patch)
+        for owner, step in STEPS_OF_SAVING:
+            patch.setattr(
+                owner, step, copying_around(getattr(owner, step), tmp_path / "state", copies)
+            )
         expected = run_to_the_end(config, tmp_path / "state", topics, patch)
     assert (expected["events"]["accepted"], expected["events"]["rejected"]) == (1500, 1)
     assert len(copies) == len(STEPS_OF_SAVING) - (not late_labels)
