@@ -13,6 +13,7 @@ from monitor.config.settings import Kafka
 from monitor.data.messages import partition_name
 from monitor.data.progress import Position
 from monitor.data.time import UNDATED
+from monitor.errors import InputError
 from monitor.sources.kafka.client import consumer_options, producer_options
 from monitor.sources.kafka.internals import BulkConsumer, abandon, open_producer
 
@@ -108,7 +109,7 @@ class Membership:
         try:
             self._producer.partitions_for(self._topic)
         except KafkaTimeoutError:
-            raise LookupError(f"topic {self._topic} does not exist; waiting for it") from None
+            raise InputError(f"topic {self._topic} does not exist; waiting for it") from None
         return self._producer
 
     def _open_consumer(self) -> BulkConsumer:

@@ -4,16 +4,18 @@ import logging
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 from kafka.errors import CommitFailedError
 
+from monitor.cluster.gather import joined
 from monitor.cluster.membership import Bookmark, Membership
 from monitor.cluster.parcel import Range, deltas_topic, pack
 from monitor.cluster.parts import split
 from monitor.config.settings import Config
 from monitor.data.events import Batch
-from monitor.data.messages import Messages, topic_of
+from monitor.data.messages import topic_of
 from monitor.data.progress import Position
 from monitor.data.time import wall_clock
 from monitor.decode.messages import Decoder
@@ -27,6 +29,8 @@ from monitor.sources.kafka.reader import Reader
 
 log = logging.getLogger(__name__)
 
+DELTA_MESSAGES = 100_000
+_DELTA_SECONDS = 2.0
 _GATHER_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
 _IDLE_SECONDS = 10.0
@@ -64,7 +68,7 @@ class Worker:
             except Exception as error:
                 self._start_over(error)
                 stop.wait(_RETRY_SECONDS)
-            if not any(at and at.lag for at, _ in self._bookmarks.values()):
+            if not self._has_lag():
                 stop.wait(self._stepped_at + _GATHER_SECONDS - time.monotonic())
         self._group.forget()
         self._dead_letters.close()
@@ -94,17 +98,19 @@ class Worker:
         if (assigned := self._group.renew()) is not None:
             self._take_over(assigned)
         reader = self._reader
-        before, skipped = dict(reader.positions), reader.status.skipped_offsets
-        messages = reader.step()
+        before, losses = dict(reader.positions), self._losses()
+        batch = joined(list(self._batches()))
         ranges = {
             name: _range(before.get(name), reader.positions[name], clock)
             for name, (_, clock) in self._bookmarks.items()
-            # kafka-python would retry a commit for a deleted topic for ever.
-            if name in reader.positions and topic_of(name) not in reader.status.missing_topics
+            if name in reader.positions
         }
-        moved = any(own.start != own.stop for own in ranges.values())
-        if moved or (ranges and reader.status.reachable and time.monotonic() > self._report_at):
-            self._publish(messages, ranges, whole=reader.status.skipped_offsets == skipped)
+        moved = {name for name, own in ranges.items() if own.start != own.stop}
+        # kafka-python would retry a commit for a deleted topic for ever.
+        missing = reader.status.missing_topics
+        ranges = {name: own for name, own in ranges.items() if topic_of(name) not in missing}
+        if ranges and (moved or (reader.status.reachable and time.monotonic() > self._report_at)):
+            self._publish(batch, ranges, whole=self._losses() == losses and moved <= ranges.keys())
         self._fault = None if reader.status.reachable else reader.status.error
 
     def _take_over(self, assigned: dict[str, Bookmark]) -> None:
@@ -113,20 +119,37 @@ class Worker:
         self._reader.read_only({name: own.position for name, own in assigned.items()})
         self._bookmarks, self._report_at = assigned, 0.0
 
-    def _publish(self, messages: Messages | None, ranges: dict[str, Range], *, whole: bool) -> None:
-        batch = self._decoder.decode(messages, wall_clock()) if messages else Batch()
-        parcel, clocks = pack(batch, ranges, self._config)
-        records = split(parcel if whole else replace(parcel, contents=b""))
-        if messages:
+    def _batches(self) -> Iterator[Batch]:
+        """Those of one delta: as long as more is waiting, up to a size or a time."""
+        deadline, room, losses = time.monotonic() + _DELTA_SECONDS, DELTA_MESSAGES, self._losses()
+        while messages := self._reader.step():
+            batch = self._decoder.decode(messages, wall_clock())
             self._rejects.add(batch.rejects)
             self._dead_letters.send(messages, batch.rejects)
-            self._dead_letters.flush()
+            yield batch
+            room -= len(messages)
+            full = room <= 0 or time.monotonic() > deadline
+            if full or self._losses() != losses or not self._has_lag():
+                return
+
+    def _losses(self) -> int:
+        """Rises whenever the reader jumps."""
+        return self._reader.status.skipped_offsets + self._reader.status.resets
+
+    def _has_lag(self) -> bool:
+        return any(at.lag for at in self._reader.positions.values())
+
+    def _publish(self, batch: Batch, ranges: dict[str, Range], *, whole: bool) -> None:
+        parcel, clocks = pack(batch, ranges, self._config)
+        records = split(parcel if whole else replace(parcel, contents=b""))
+        self._dead_letters.flush()
         positions = self._reader.positions
         bookmarks = {name: Bookmark(positions[name], clocks.predictions[name]) for name in ranges}
         self._group.publish(records, bookmarks)
         self._bookmarks = self._bookmarks | bookmarks
         self._report_at = time.monotonic() + _IDLE_SECONDS
-        self._counts.update(messages=len(messages or ()), delta_bytes=sum(map(len, records)))
+        messages = batch.size + sum(len(rejects.offset) for rejects in batch.rejects)
+        self._counts.update(messages=messages, delta_bytes=sum(map(len, records)))
 
     def _start_over(self, error: Exception) -> None:
         """What was read and not published will be read again, here or by another worker."""
@@ -141,7 +164,7 @@ class Worker:
 
 
 def _range(before: Position | None, after: Position, clock: int) -> Range:
-    """The reader fetches nothing in the step in which it finds a partition, or a new topic."""
+    """A delta ends with the step that finds a partition, or a new topic: none of it is read."""
     if before is None or before.topic_id not in ("", after.topic_id):
         before = after
     return Range(before.next_offset, after.next_offset, after.topic_id, clock)

@@ -1,0 +1,115 @@
+"""Delta traffic and merge cost per million events, and the workers that one merger could carry.
+
+No broker takes part: fetching and transactions are left out of both sides.
+"""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from benchmarks.data import DAY_MS, END_MS, as_json, transactions
+from benchmarks.measure import heading, row
+from monitor.cluster.gather import joined
+from monitor.cluster.merger import Merger
+from monitor.cluster.origin import Origin
+from monitor.cluster.parcel import Range, pack
+from monitor.cluster.parts import Assembly, split
+from monitor.cluster.worker import DELTA_MESSAGES
+from monitor.config.load import make_config
+from monitor.config.settings import Config
+from monitor.data.events import Text
+from monitor.data.messages import Messages
+from monitor.data.progress import Position
+from monitor.data.time import UNDATED
+from monitor.decode.messages import Decoder
+from monitor.state.directory import open_engine
+
+EVENTS = 1_000_000
+EVENTS_A_SECOND = 200_000
+FEATURES = 200
+WIDE_FETCH = 2_500
+"""About as many wide messages as one fetch holds."""
+PARTITION = "predictions/0"
+NOW = END_MS * 1000
+
+
+def fetches(frame: pl.DataFrame, first_offset: int, size: int) -> Iterator[Messages]:
+    for number, part in enumerate(frame.iter_slices(size)):
+        start = first_offset + number * size
+        yield Messages(
+            value=pa.array(as_json(part), pa.large_binary()),
+            partition=Text.repeat(PARTITION, len(part)),
+            offset=np.arange(start, start + len(part)),
+            time=np.full(len(part), UNDATED),
+        )
+
+
+def work(frame: pl.DataFrame, size: int, fetch: int, config: Config) -> tuple[list[bytes], float]:
+    """The records, and the CPU-seconds for each million events."""
+    decoder, records, clock, cpu = Decoder(config), [], UNDATED, 0.0
+    for start in range(0, len(frame), size):
+        fetched = list(fetches(frame.slice(start, size), start, fetch))
+        started = time.process_time()
+        batch = joined([decoder.decode(messages, NOW) for messages in fetched])
+        parcel, clocks = pack(batch, {PARTITION: Range(start, start + size, "", clock)}, config)
+        records += split(parcel)
+        clock = clocks.predictions[PARTITION]
+        cpu += time.process_time() - started
+    return records, cpu * 1e6 / len(frame)
+
+
+def merge(records: list[bytes], config: Config) -> float:
+    """CPU-seconds for each million events, with a snapshot for each second of them, and a save."""
+    with tempfile.TemporaryDirectory() as folder, open_engine(config, Path(folder)) as stored:
+        engine, origin = stored.engine, Origin(config.kafka, {PARTITION: Position(0)})
+        merger, assembly, shown = Merger(config, origin), Assembly(), 0
+        started = time.process_time()
+        for offset, record in enumerate(records):
+            if whole := assembly.add(offset, record):
+                merger.merge(whole[1], engine)
+            if engine.state.counts.accepted >= shown + EVENTS_A_SECOND:
+                shown = engine.state.counts.accepted
+                engine.follow(dict(origin.positions), NOW)
+                engine.snapshot()
+        stored.save()
+        assert engine.state.counts.accepted == EVENTS
+        return (time.process_time() - started) * 1e6 / EVENTS
+
+
+def widened(frame: pl.DataFrame) -> pl.DataFrame:
+    features = np.random.default_rng(0).normal(size=(FEATURES, len(frame))).round(4)
+    return frame.with_columns(pl.Series(f"feature_{n}", own) for n, own in enumerate(features))
+
+
+def main() -> None:
+    config = make_config({"segments": ["country"]})
+    heading(
+        "models x values",
+        "events in a delta",
+        "delta MB",
+        "merger CPU-s",
+        "worker CPU-s, narrow",
+        "worker CPU-s, wide",
+        "workers, narrow (estimate)",
+        "workers, wide (estimate)",
+    )
+    for models, values in (2, 8), (10, 100):
+        days = EVENTS / EVENTS_A_SECOND * 1000 / DAY_MS
+        frame = pl.concat(transactions(EVENTS, days, models=models, values=values))
+        for size in 5_000, DELTA_MESSAGES:
+            records, narrow = work(frame, size, size, config)
+            wide = work(widened(frame.head(DELTA_MESSAGES)), size, WIDE_FETCH, config)[1]
+            merger = merge(records, config)
+            megabytes = sum(map(len, records)) / EVENTS
+            costs = (f"{cost:.2f}" for cost in (merger, narrow, wide))
+            carried = (f"{cost / merger:.1f}" for cost in (narrow, wide))
+            row(f"{models} x {values}", f"{size:,}", f"{megabytes:.1f}", *costs, *carried)
+
+
+if __name__ == "__main__":
+    main()

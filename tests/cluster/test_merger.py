@@ -1,0 +1,195 @@
+"""Parcels into an engine, with no broker, against an engine that is given the events."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from monitor.cluster import parts
+from monitor.cluster.merger import Merger
+from monitor.cluster.origin import Origin
+from monitor.cluster.parcel import Range, deltas_topic, fingerprints, pack
+from monitor.config.load import make_config
+from monitor.data.events import Batch, Text
+from monitor.data.limits import MAX_CLASSES, MAX_MODELS, MAX_SEGMENT_VALUES
+from monitor.data.progress import Position
+from monitor.data.time import DAY, SECOND, UNDATED
+from monitor.decode.rows import table_to_batch
+from monitor.engine.engine import Engine
+from monitor.errors import ConfigError
+from monitor.outputs.report import report
+from tests.support.streams import NOW, START, assert_same, fraud_stream
+
+NAME = "predictions/0"
+
+
+def batch_of(table, start, stop, config):
+    batch = table_to_batch(table.slice(start, stop - start), config, NOW, first_offset=start)
+    return batch.with_predictions(
+        lambda _, events: replace(events, partition=Text.repeat(NAME, len(events)))
+    )
+
+
+class Merging:
+    def __init__(self, columns, **settings):
+        self.table, self.config = pa.table(columns), make_config(settings)
+        self.engine = Engine(self.config)
+        self.origin = Origin(self.config.kafka, {NAME: Position(0)})
+        self.merger = Merger(self.config, self.origin)
+        self.clock = UNDATED
+
+    def parcel(self, start, stop, config=None):
+        config = config or self.config
+        batch = batch_of(self.table, start, stop, config)
+        parcel, clocks = pack(batch, {NAME: Range(start, stop, "", self.clock)}, config)
+        self.clock = clocks.predictions[NAME]
+        return parcel
+
+    def merge(self, parcel):
+        """What became of it."""
+        before = dict(self.merger.outcomes)
+        self.merger.merge(parcel, self.engine)
+        self.engine.follow(dict(self.origin.positions), NOW)
+        return next((name for name, n in self.merger.outcomes.items() if n > before[name]), None)
+
+    def assert_as_one_process(self, cuts):
+        single = Engine(self.config)
+        for start, stop in pairwise([0, *cuts, len(self.table)]):
+            assert self.merge(self.parcel(start, stop)) == "applied"
+            single.ingest(batch_of(self.table, start, stop, self.config), from_kafka=True)
+            single.follow({NAME: Position(stop)}, NOW)
+        merged = report(self.engine.snapshot())
+        assert_same(merged, report(single.snapshot()))
+        assert self.engine.state.roster == single.state.roster
+        return merged
+
+
+def test_values_past_the_limit_are_pooled_as_in_one_process():
+    stream = fraud_stream(1, 2000, days=2)
+    shops = np.random.default_rng(1).integers(0, 2 * MAX_SEGMENT_VALUES, 2000).astype(str)
+    merging = Merging(stream.append_column("shop", [shops]), segments=["country", "shop"])
+    merged = merging.assert_as_one_process([100, 900])
+    shown = merged["models"]["a"]["windows"]["all"]["segments"]["shop"]
+    assert "(other)" in shown
+    assert len(shown) <= MAX_SEGMENT_VALUES + 1
+
+
+@pytest.mark.parametrize("task", ["regression", "multiclass"])
+def test_other_tasks_merge(task):
+    prediction, actual = np.random.default_rng(2).integers(0, 9, (2, 900))
+    columns = {"prediction": prediction, "actual": actual, "timestamp": START + np.arange(900)}
+    Merging(columns, task=task).assert_as_one_process([300, 301])
+
+
+def test_lateness_is_measured_across_parcels():
+    rng, size = np.random.default_rng(3), 40_000
+    fraud = rng.random(size) < 0.05
+    flagged = fraud & (rng.random(size) < 0.7)
+    times = START + np.linspace(0, 60 * 86400, size) - (fraud & ~flagged) * 3 * 86400
+    merging = Merging({"timestamp": times, "score": flagged * 0.9, "label": fraud})
+    alone = np.flatnonzero(fraud & ~flagged)[::120]  # Only the clock shows that these are late.
+    merging.assert_as_one_process(sorted({*alone.tolist(), *(alone + 1).tolist()}))
+    assert 3 * DAY <= merging.engine.progress.maturity < 5 * DAY
+
+
+@pytest.fixture
+def merging():
+    """With offsets 0 to 99 counted."""
+    merging = Merging(fraud_stream(4, 400))
+    assert merging.merge(merging.parcel(0, 100)) == "applied"
+    return merging
+
+
+@pytest.mark.parametrize("offsets", [(0, 100), (20, 60)])
+def test_an_old_delta_is_dropped(merging, offsets):
+    assert merging.merge(merging.parcel(*offsets)) == "old"
+    assert (merging.engine.state.counts.accepted, merging.origin.owed) == (100, {})
+
+
+def with_range(parcel, **changes):
+    return replace(parcel, ranges={NAME: replace(parcel.ranges[NAME], **changes)})
+
+
+MISFITS = {
+    "overlap": lambda own: own.parcel(99, 200),
+    "gap": lambda own: own.parcel(101, 200),
+    "format": lambda own: replace(own.parcel(100, 200), format=99),
+    "settings": lambda own: own.parcel(100, 200, make_config({"threshold": 0.4})),
+    "incomplete": lambda own: replace(own.parcel(100, 200), contents=b""),
+    "no_clock": lambda own: with_range(own.parcel(100, 200), clock=UNDATED),
+}
+
+
+@pytest.mark.parametrize("outcome", MISFITS)
+def test_a_delta_that_does_not_fit_is_owed_and_not_counted(merging, outcome, caplog):
+    assert merging.merge(MISFITS[outcome](merging)) == outcome
+    assert merging.origin.owed == {NAME: 200}
+    assert merging.origin.positions[NAME].next_offset == merging.engine.state.counts.accepted == 100
+    assert ("(threshold)" if outcome == "settings" else "cannot be merged") in caplog.text
+
+
+def test_only_a_delta_that_reaches_into_a_backfill_is_owed(merging):
+    time = int(merging.table["timestamp"][250].as_py()) * SECOND
+    merging.engine.state.backfilled = {model: [(time, time + DAY)] for model in "ab"}
+    assert merging.merge(merging.parcel(100, 200)) == "applied"
+    assert merging.merge(merging.parcel(200, 300)) == "backfilled"
+
+
+def names(count):
+    return [f"name-{number}" for number in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "settings"),
+    [
+        ({"model": names(MAX_MODELS + 1), "score": [0.5] * (MAX_MODELS + 1)}, {}),
+        (dict.fromkeys(["prediction", "actual"], names(MAX_CLASSES + 1)), {"task": "multiclass"}),
+    ],
+)
+def test_a_name_past_the_limit_is_left_to_the_roster(columns, settings):
+    size = len(next(iter(columns.values())))
+    merging = Merging(columns | {"timestamp": [START] * size, "label": [1] * size}, **settings)
+    assert merging.merge(merging.parcel(0, size - 1)) == "applied"
+    assert merging.merge(merging.parcel(size - 1, size)) == "no_place"
+
+
+def test_a_model_keeps_its_task(merging):
+    columns = {"timestamp": [START], "model": ["a"], "prediction": [2.5], "actual": [3.0]}
+    parcel = Merging(columns).parcel(0, 1)
+    assert merging.merge(with_range(parcel, start=100, stop=101, clock=merging.clock)) == "no_place"
+
+
+def test_a_cut_log_is_followed_and_a_deleted_namesake_is_not(merging):
+    cut = pack(Batch(), {NAME: Range(100, 80)}, merging.config)[0]
+    merging.merge(cut)
+    assert (merging.origin.positions[NAME].next_offset, merging.origin.status.resets) == (80, 1)
+    assert merging.merge(with_range(merging.parcel(80, 200), topic_id="deleted")) == "old"
+
+
+def test_only_what_is_own_to_a_process_may_differ():
+    own = {"listen": "127.0.0.1:1", "state_dir": "elsewhere", "kafka": {"bootstrap_servers": "k:1"}}
+    assert fingerprints(make_config(own)) == fingerprints(make_config({}))
+    raw = {"score_scale": "raw"}
+    assert fingerprints(make_config(raw)) != fingerprints(make_config(raw | {"threshold": 0.5}))
+
+
+@pytest.mark.parametrize("settings", [{}, {"cluster": {"deltas_topic": "predictions"}}])
+def test_deltas_need_a_topic_of_their_own(settings):
+    with pytest.raises(ConfigError, match=r"cluster\.deltas_topic"):
+        deltas_topic(make_config(settings))
+
+
+def test_interleaved_parts_are_put_together(merging, monkeypatch):
+    monkeypatch.setattr(parts, "PART_BYTES", 1000)
+    large, small = merging.parcel(100, 400), merging.parcel(100, 101)
+    first, *others = parts.split(large)
+    halfway = parts.split(large)[1:]
+    records = [first, *halfway, *parts.split(small), *others]
+    assembly = parts.Assembly()
+    done = [assembly.add(offset, record) for offset, record in enumerate(records[:-1])]
+    assert list(filter(None, done)) == [(1 + len(halfway), small)]
+    assert assembly.first_offsets() == [0]
+    assert assembly.add(len(records) - 1, records[-1]) == (0, large)
+    assert max(map(len, records)) < 1100

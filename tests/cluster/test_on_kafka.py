@@ -1,0 +1,195 @@
+"""Workers and feeds as objects, on Apache Kafka."""
+
+import threading
+from collections import Counter
+from contextlib import closing, contextmanager
+
+import pytest
+from confluent_kafka import TopicPartition
+from kafka.errors import CommitFailedError
+
+from monitor.cluster.feed import DeltaFeed
+from monitor.cluster.membership import Bookmark, Membership
+from monitor.cluster.worker import Worker
+from monitor.config.load import make_config
+from monitor.data.progress import Position
+from monitor.engine.engine import Engine
+from monitor.outputs.prometheus import exposition
+from monitor.outputs.prometheus.families import Families
+from monitor.outputs.report import report
+from monitor.service.kafka_feed import KafkaFeed
+from monitor.sources.kafka import KafkaSource
+from tests.cluster.deployment import QUICK, Deployment
+from tests.support.kafka_reading import read_values
+from tests.support.process import Samples
+from tests.support.programs import wait_until
+from tests.support.streams import assert_same
+
+
+@contextmanager
+def working(settings):
+    worker, stop = Worker(make_config(settings)), threading.Event()
+    thread = threading.Thread(target=worker.run, args=[stop])
+    thread.start()
+    try:
+        yield worker
+    finally:
+        stop.set()
+        thread.join()
+        worker.leave()
+
+
+def value(worker, name):
+    return Samples.parse(exposition(worker.metrics()).decode()).value(f"monitor_worker_{name}")
+
+
+def publish(settings, messages):
+    with working(settings) as worker:
+        wait_until(lambda: value(worker, "messages_total") >= messages, 30)
+    return worker
+
+
+def read(deployment, engine, feed_type=DeltaFeed, until=None):
+    """Starts a feed from the engine's state, and returns its last metrics."""
+
+    def done():
+        feed.step(engine)
+        at_rest = not any(at.lag != 0 for at in engine.progress.positions.values())
+        counted = engine.state.counts.accepted >= deployment.sent
+        return until() if until else counted and at_rest
+
+    with closing(feed_type(engine.config, engine.state.positions)) as feed:
+        wait_until(done, 30, interval=0)
+        feed.add_metrics(families := Families())
+    return Samples.parse(exposition(families).decode())
+
+
+def outcomes(metrics):
+    return set(+Counter(metrics.by("outcome", "monitor_deltas_total")))
+
+
+def assert_as_one_process(deployment, engine):
+    single = Engine(engine.config)
+    read(deployment, single, KafkaFeed)
+    merged, expected = report(engine.snapshot()), report(single.snapshot())
+    assert merged["events"] == expected["events"]
+    assert_same(merged["models"], expected["models"])
+
+
+def test_moving_over_and_back_whatever_the_group_says(real_broker):
+    deployment = Deployment(real_broker, 2)
+    engine = Engine(make_config(deployment.scaled))
+    deployment.produce(198)
+    read(deployment, engine, KafkaFeed)
+
+    deployment.set_group_offsets(70)  # The last commit of the single process was lost.
+    deployment.produce(198)
+    publish(deployment.scaled, 260)
+    assert "overlap" in outcomes(read(deployment, engine))
+
+    deployment.produce(198)
+    deployment.set_group_offsets(300)  # Someone skipped to the end, and the topic is idle.
+    with working(deployment.scaled):
+        assert outcomes(read(deployment, engine)) == {"gap"}
+
+    deployment.produce(198)
+    publish(deployment.scaled, 200)  # These deltas are not merged before the move back.
+    read(deployment, engine, KafkaFeed)
+
+    deployment.produce(198)
+    publish(deployment.scaled | {"threshold": 0.9}, 200)
+    assert outcomes(read(deployment, engine)) == {"old", "settings"}
+    assert_as_one_process(deployment, engine)
+
+
+def test_a_partition_without_a_worker_holds_the_watermark(real_broker):
+    deployment = Deployment(real_broker, 3)
+    engine = Engine(make_config(deployment.scaled))
+    real_broker.produce(deployment.topic, deployment.rows(10), partition=0)
+    publish(deployment.scaled, 10)
+    read(deployment, engine)
+    held = engine.progress.watermark
+    assert held == engine.clock  # The empty partitions do not hold it.
+
+    real_broker.produce(deployment.topic, deployment.rows(10), partition=1)
+    publish(deployment.scaled, 10)
+    real_broker.produce(deployment.topic, deployment.rows(7), partition=0)
+    real_broker.produce(deployment.deltas, [b"not a delta"])
+    metrics = read(deployment, engine, until=lambda: engine.state.counts.accepted == 20)
+    lags = metrics.by("partition", "monitor_kafka_lag", topic=deployment.topic)
+    assert lags == {"0": 7, "1": 0, "2": 0}
+    assert engine.progress.watermark == held < engine.clock
+    assert not engine.progress.caught_up
+    assert outcomes(metrics) == {"applied", "unreadable"}
+
+
+def test_a_live_stream_counts_as_caught_up_although_it_has_lag(real_broker):
+    deployment = Deployment(real_broker, 1)
+    engine = Engine(make_config(deployment.scaled))
+    real_broker.produce(deployment.topic, deployment.rows(10))
+    with closing(DeltaFeed(engine.config, {})) as feed:
+        feed.step(engine)
+        assert not engine.progress.caught_up
+        publish(deployment.scaled, 10)
+        real_broker.produce(deployment.topic, deployment.rows(10))
+        wait_until(lambda: feed.step(engine) or engine.state.counts.accepted)
+        assert engine.progress.caught_up
+        feed.step(engine)
+        assert not engine.progress.caught_up  # No worker is left.
+
+
+def test_a_large_delta_and_dead_letters(real_broker):
+    deployment, letters = Deployment(real_broker, 1), real_broker.create_topic()
+    deployment.kafka["dead_letter_topic"] = letters
+    deployment.kafka["options"] = QUICK | {"fetch_max_bytes": 2**20}  # Many fetches in a delta.
+    deployment.produce(60_000)
+    worker = publish(deployment.scaled, 60_002)
+    with KafkaSource(real_broker.settings(), [letters], {}) as source:
+        assert Counter(read_values(source, 2)) == {b"{": 1, None: 1}
+    engine = Engine(make_config(deployment.scaled))
+    deltas = read(deployment, engine).by("outcome", "monitor_deltas_total")
+    assert value(worker, "delta_bytes_total") / deltas["applied"] > 2**20
+    assert_as_one_process(deployment, engine)
+
+
+def test_expired_offsets_are_counted_and_a_new_topic_is_read(real_broker):
+    deployment = Deployment(real_broker, 1)
+    engine = Engine(make_config(deployment.scaled))
+    real_broker.produce(deployment.topic, deployment.rows(10))
+    publish(deployment.scaled, 10)
+    read(deployment, engine)
+
+    real_broker.produce(deployment.topic, deployment.rows(20))
+    for done in real_broker.admin.delete_records(
+        [TopicPartition(deployment.topic, 0, 25)]
+    ).values():
+        done.result(30)
+    deployment.sent -= 15
+    with working(deployment.scaled):
+        assert read(deployment, engine).value("monitor_kafka_skipped_offsets_total") == 15
+        assert engine.state.counts.accepted == 15
+
+        real_broker.delete_topic(deployment.topic)
+        real_broker.create_topic(name=deployment.topic)
+        real_broker.produce(deployment.topic, deployment.rows(40))
+        assert read(deployment, engine).value("monitor_kafka_resets_total") == 1
+    assert engine.state.counts.accepted == 55
+
+
+def test_an_expelled_member_is_fenced(real_broker):
+    topic, deltas = real_broker.create_topic(), real_broker.create_topic()
+    settings = real_broker.settings(topic, options=QUICK | {"max_poll_interval_ms": 2600})
+    stale, heir, name = Membership(settings, deltas), Membership(settings, deltas), f"{topic}/0"
+    try:
+        assert wait_until(stale.renew) == {name: Bookmark()}
+        stale.publish([b"first"], {name: Bookmark(Position(5), clock=77)})
+        assert wait_until(heir.renew) == {name: Bookmark(Position(5, None), clock=77)}
+        with pytest.raises(CommitFailedError):
+            stale.publish([b"stale"], {name: Bookmark(Position(9))})
+        heir.publish([b"second"], {name: Bookmark(Position(6))})
+    finally:
+        for member in stale, heir:
+            member.forget()
+            member.leave()
+    with KafkaSource(settings, [deltas], {}) as source:
+        assert read_values(source, 2) == [b"first", b"second"]
