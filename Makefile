@@ -14,7 +14,7 @@ test: .venv/.dev
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --package monitor --package deploy
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

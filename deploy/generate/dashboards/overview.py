@@ -1,0 +1,104 @@
+"""Is the model healthy, what does it cost, and what is firing."""
+
+from deploy.generate.panels import (
+    COUNT,
+    DATE,
+    NUMBER,
+    SHARE,
+    Json,
+    Query,
+    dashboard,
+    graph,
+    stat,
+    table,
+)
+from deploy.generate.queries import (
+    INSTANCE,
+    estimate,
+    firing,
+    gauge,
+    latest,
+    model,
+    over_time,
+    series,
+    window,
+    window_end,
+)
+
+_ESTIMATES = (
+    ("Recall", "recall", SHARE, "The share of frauds that was flagged."),
+    ("Precision", "precision", SHARE, "The share of flagged events that was fraud."),
+    ("Cost per event", "cost_per_event", NUMBER, "What misses, false alarms and catches cost."),
+)
+_FINAL = " From the predictions whose labels are all in."
+_PROJECTED = " For the window that ends now, adjusted for the labels that are still to come."
+_NO_PROJECTION = "Labels are prompt, or too few have come"
+
+
+def overview() -> Json:
+    prices = series("price", model="$model")
+    return dashboard(
+        "overview",
+        [INSTANCE, model("binary"), window()],
+        firing(),
+        table(
+            "Firing now",
+            "Every model's open alerts. With a segment, the figures are that segment's. A "
+            "provisional alert rests on labels that are still coming in.",
+            {"model": "Model", "alert": "Alert", "field": "Segment", "value": "Value"},
+            Query("Since", series("alert_opened_timestamp_seconds") + " * 1000", DATE),
+            Query("Change began", series("alert_change_start_timestamp_seconds") + " * 1000", DATE),
+            Query("Baseline or limit", series("alert_baseline")),
+            Query("Now", series("alert_current")),
+            Query("Extra cost", f"round({series('alert_extra_cost')})", COUNT),
+            Query("Provisional", series("alert_provisional"), "bool_yes_no"),
+            Query("Has a segment", series("alert_segment_info"), style="hidden"),
+            order="Since",
+            height=6,
+        ),
+        *(
+            stat(f"{title}, final", about + _FINAL, *estimate(name, "final", unit), window_end())
+            for title, name, unit, about in _ESTIMATES
+        ),
+        stat(
+            "Money, final",
+            "The window's cost, what the model saved against flagging nothing, and the share of "
+            "fraud money that it caught.",
+            Query("Cost", f"round({gauge('cost')})", COUNT),
+            Query("Saved", f"round({gauge('savings')})", COUNT),
+            Query("Fraud money caught", gauge("amount_recall"), SHARE),
+            window_end(),
+        ),
+        *(
+            stat(
+                f"{title}, projected",
+                about + _PROJECTED,
+                *estimate(name, "projected", unit),
+                empty=_NO_PROJECTION,
+            )
+            for title, name, unit, about in _ESTIMATES
+        ),
+        stat(
+            "Costs in force",
+            "The fixed part and the part per amount of each cost. One that is assumed is a "
+            "default that nobody has set.",
+            Query("{{outcome}} {{part}} (assumed: {{assumed}})", f"{prices} > 0"),
+        ),
+        *(over_time(title, about, name, unit) for title, name, unit, about in _ESTIMATES),
+        graph(
+            "Flag rate",
+            "The share of events that is flagged, in the window that ends now. It needs no "
+            "labels, so it is the first figure to move.",
+            Query("Flag rate", latest("flag_rate"), SHARE),
+        ),
+        table(
+            "Detectors",
+            "Only a detector that is watching can fire. Silence from one that is learning, or "
+            "has too little data, is no good news.",
+            {"alert": "Alert", "state": "State"},
+            Query("Detector", series("detector_state", model="$model") + " == 1", style="hidden"),
+            Query("Firing", series("alert", model="$model"), "bool_yes_no"),
+            width=12,
+            height=9,
+        ),
+    )

@@ -1,0 +1,119 @@
+"""One model's curves, and what another threshold would do."""
+
+from deploy.generate.panels import (
+    COUNT,
+    SHARE,
+    Json,
+    Line,
+    Query,
+    bars,
+    curves,
+    dashboard,
+    stat,
+    table,
+)
+from deploy.generate.queries import (
+    FALSE_POSITIVE_RATE,
+    INSTANCE,
+    RECALL,
+    THRESHOLD,
+    curve,
+    firing,
+    gauge,
+    marks,
+    model,
+    series,
+    span,
+    window,
+    window_end,
+)
+
+
+def threshold() -> Json:
+    roc = curve("ROC", "false_positive_rate", "recall")
+    precision_recall = curve("Precision", "recall", "precision")
+    # Flagging everything can cost a hundred times more, which would flatten the rest.
+    dearest = f"2 * scalar(max({gauge('curve_cost', point='0')} or {gauge('cost')}))"
+    cost = Line("Cost", gauge("curve_threshold"), f"{gauge('curve_cost')} <= {dearest}")
+    score = gauge("calibration_score")
+    return dashboard(
+        "curves and threshold",
+        [INSTANCE, model("binary"), window()],
+        firing(),
+        span(),
+        table(
+            "Confusion matrix",
+            "Events by their truth and by what was done, as sums of weights.",
+            {"truth": "Truth"},
+            Query("Flagged", _outcomes(fraud="tp", legitimate="fp"), COUNT),
+            Query("Not flagged", _outcomes(fraud="fn", legitimate="tn"), COUNT),
+            width=6,
+            height=5,
+        ),
+        stat(
+            "Threshold in force",
+            "Flagged means a score at or above it. Where events carry a decision, the cost and "
+            "the share flagged are those of the decisions.",
+            Query("Threshold", series("threshold", model="$model")),
+            Query("Cost", f"round({gauge('cost')})", COUNT),
+            Query("Flagged", gauge("flag_rate"), SHARE),
+            window_end(),
+        ),
+        stat(
+            "Best threshold",
+            "The cheapest threshold in hindsight. There is none if flagging nothing is cheapest.",
+            Query("Threshold", gauge("best_threshold")),
+            Query("Cost", f"round({gauge('best_cost')})", COUNT),
+            Query("Flagged", gauge("best_flag_rate"), SHARE),
+            window_end(),
+        ),
+        curves(
+            "Cost against threshold",
+            "The window's cost at each threshold, up to twice that of flagging nothing or of "
+            "the threshold in force.",
+            THRESHOLD,
+            "short",
+            cost,
+            *marks(cost),
+        ),
+        curves(
+            "Precision and recall against threshold",
+            "What a higher threshold gains, and what it gives up.",
+            THRESHOLD,
+            SHARE,
+            curve("Precision", "threshold", "precision"),
+            curve("Recall", "threshold", "recall"),
+        ),
+        curves("ROC", "Recall against false alarms.", FALSE_POSITIVE_RATE, SHARE, roc, *marks(roc)),
+        curves(
+            "Precision against recall",
+            "Where fraud is rare, this says more than the ROC curve.",
+            RECALL,
+            SHARE,
+            precision_recall,
+            *marks(precision_recall),
+        ),
+        bars(
+            "Score distributions",
+            "The share of each class in each band of scores. Bands are even in log-odds, or in "
+            "a raw score, and are named by their lowest score.",
+            Query("Score", gauge("distribution_score")),
+            Query("Legitimate", gauge("distribution_legit"), SHARE),
+            Query("Fraud", gauge("distribution_fraud"), SHARE),
+        ),
+        curves(
+            "Calibration",
+            "The fraud rate in each band of scores. Above the diagonal, scores are too low.",
+            ("Mean score", SHARE),
+            SHARE,
+            Line("Fraud rate", score, gauge("calibration_fraud_rate"), "points+lines"),
+            Line("Calibrated", score, score),
+        ),
+    )
+
+
+def _outcomes(**outcomes: str) -> str:
+    return " or ".join(
+        f'label_replace({gauge("confusion", outcome=outcome)}, "truth", "{truth.title()}", "", "")'
+        for truth, outcome in outcomes.items()
+    )
