@@ -82,7 +82,7 @@ class Server:
         self._temporary.cleanup()
 
     def start(self):
-        """Returns once it answers. Also after `kill` or `terminate`, on the same port."""
+        """Returns once it answers `probe`, if it has one. Also after `kill` or `terminate`."""
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
                 self.command,
@@ -92,7 +92,8 @@ class Server:
                 stdout=log,
                 stderr=log,
             )
-        self.wait_until(lambda: self.get(self.probe).status == 200, what=f"{self.url} to answer")
+        if self.probe:
+            self.wait_until(lambda: self.get(self.probe).status == 200, what=self.url + self.probe)
 
     def get(self, path):
         """Any status is returned, not raised."""

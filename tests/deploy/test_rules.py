@@ -1,0 +1,244 @@
+"""Each rule in promtool, with a sample a minute: where it fires, and where it stays quiet."""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+import pytest
+
+from monitor.alerts.kinds import KINDS
+from tests.support.process import ROOT
+from tests.support.prometheus import RULE_FILES, promtool, rules
+
+JOB = {"job": "monitor"}
+A, B = 'job="monitor", instance="a"', 'job="monitor", instance="b"'
+MODEL = 'gbm "v2" \\ {{ . }}'
+
+
+@dataclass
+class Case:
+    alert: str
+    story: str
+    series: dict
+    """Each series' values, in promtool's notation."""
+    says: str | None = None
+    """The description. None if the alert must be quiet."""
+    severity: str = "warning"
+    labels: dict = field(default_factory=dict)
+    minute: int = 40
+
+
+def both(name, a, b=None, labels=""):
+    return {f"{name}{{{A}{labels}}}": a, f"{name}{{{B}{labels}}}": b or a}
+
+
+def of_alert(kind, replica=A, **gauges):
+    labels = f'{replica}, model={json.dumps(MODEL)}, alert="{kind}"'
+    segment = {"alert_segment_info": ', field="country", value="DE"'}
+    return {f"monitor_{n}{{{labels}{segment.get(n, '')}}}": v for n, v in gauges.items()}
+
+
+def episode(kind, replica=A, provisional=0, values="0x10 1x30"):
+    return of_alert(
+        kind,
+        replica,
+        alert=values,
+        alert_provisional=f"_x10 {provisional}x30",
+        alert_baseline="_x10 0.8x30",
+        alert_current="_x10 0.425x30",
+    )
+
+
+def about(kind, story, series, says=None, severity="critical", minute=40, **labels):
+    name = "Model" + kind.title().replace("_", "")
+    labels |= {"model": MODEL, "alert": kind}
+    return Case(name, story, series, says, severity, labels, minute)
+
+
+def model_cases():
+    words = {
+        "recall_drop": "Recall fell from 80% to 42.5%.",
+        "cost_rise": "Cost per event rose from 0.8 to 0.425.",
+        "false_positive_rise": "The false positive rate rose from 80% to 42.5%.",
+        "error_rise": "Mean absolute error rose from 0.8 to 0.425.",
+        "flag_rate_shift": "The flag rate moved from 80% to 42.5%.",
+        "score_shift": "The share of scores above a fixed level moved from 80% to 42.5%.",
+        "recall_floor": "Recall was 42.5%, below the floor of 80%.",
+        "cost_ceiling": "Cost per event was 0.425, above the ceiling of 0.8.",
+        "labels_stopped": "No label came for 425ms, where up to 800ms is normal.",
+    }
+    for kind in KINDS:
+        pages = kind not in ("flag_rate_shift", "score_shift", "labels_stopped")
+        replicas = episode(kind) | episode(kind, B)
+        yield about(kind, "once for two", replicas, words[kind], "critical" if pages else "warning")
+        other = "cost_rise" if kind == "recall_drop" else "recall_drop"
+        yield about(kind, "another fires", of_alert(kind, alert="0x40") | episode(other))
+    for kind in ("recall_drop", "cost_rise", "recall_floor", "cost_ceiling"):
+        early = episode(kind, provisional=1)
+        yield about(kind, "provisional", early, words[kind], "warning", provisional="true")
+
+
+def episode_cases():
+    kind, unknown = "recall_drop", "Recall fell from unknown to unknown."
+    details = of_alert(
+        kind,
+        alert_segment_info="1x40",
+        alert_extra_cost="12345.6x40",
+        alert_change_start_timestamp_seconds="1787137200x40",
+    )
+    yield about(
+        kind,
+        "all its figures",
+        episode(kind) | details,
+        "Recall fell from 80% to 42.5% for country = DE, starting about 2026-08-19 11:00 UTC. "
+        "Extra cost: 12346.",
+    )
+    elsewhere = of_alert(kind, 'job="monitor-staging", instance="0"', alert_baseline="0.1x40")
+    yield about(kind, "no one else's figures", of_alert(kind, alert="1x40") | elsewhere, unknown)
+    answers, outage = f"monitor_events_accepted_total{{{A}}}", "1x10 stale"
+    down = of_alert(kind, alert=outage) | {answers: outage}
+    yield about(kind, "held through an outage", down, unknown, minute=120)
+    yield about(kind, "removed", of_alert(kind, alert=outage) | {answers: "1x40"})
+    yield about(kind, "a 0 after a restart", of_alert(kind, alert="1x38 0 0"), unknown)
+    yield about(kind, "recovered", of_alert(kind, alert="1x30 0x10"))
+
+
+def process_cases():
+    down = "No replica of monitor has answered a scrape for 5 minutes."
+    yield Case("MonitorDown", "both", both("up", "1x10 0x30"), down, "critical")
+    yield Case("MonitorDown", "no target", {}, down, "critical")
+    yield Case("MonitorDown", "one of two", both("up", "0x40", "1x40"))
+    yield Case("MonitorDown", "a restart", both("up", "1x37 0 0 0"))
+
+    alert, a = "MonitorReplicaDown", {"instance": "a"}
+    says = "a has been down or cut off from Kafka for 15 minutes. Another replica is working."
+    cut_off = both("up", "1x40") | both("monitor_kafka_reachable", "0x40", "1x40")
+    yield Case(alert, "down", both("up", "0x40", "1x40"), says, labels=a)
+    yield Case(alert, "cut off", cut_off, says, labels=a)
+    yield Case(alert, "both", both("up", "0x40"))
+
+    alert, start = "MonitorRestarting", "process_start_time_seconds"
+    loop = both(start, "0x29 1 2 3 4 5x6", "0x40")
+    yield Case(alert, "a loop", loop, "a has restarted 5 times in 30 minutes.", labels=a)
+    yield Case(alert, "a rollout", both(start, "0x29 1x10"))
+
+    alert, taken = "MonitorStuck", "monitor_snapshot_timestamp_seconds"
+    says = "The figures were last computed 40m 0s ago."
+    yield Case(alert, "both", both(taken, "0x40"), says, "critical")
+    yield Case(alert, "one of two", both(taken, "0x40", "0+60x40"))
+
+    alert, saved = "MonitorStateNotSaved", "monitor_state_saved_timestamp_seconds"
+    size = both("monitor_state_size_bytes", "2048x40")
+    says = "a has not saved for at least 10 minutes. Its state takes 2kiB."
+    yield Case(alert, "no more", size | both(saved, "0x40", "0+60x40"), says, labels=a)
+    yield Case(alert, "never", size | both(saved, "_x40", "0+60x40"), says, labels=a)
+    yield Case(alert, "saving", size | both(saved, "0+60x40"))
+
+    alert, model = "MonitorModelRefused", ', model="m"'
+    says = "The figures of m would mislead. The monitor's log says why."
+    refused = both("monitor_model_refused", "1x40", labels=model)
+    yield Case(alert, "refused", refused, says, labels={"model": "m"})
+    yield Case(alert, "shown", both("monitor_model_refused", "0x40", labels=model))
+
+
+def stream_cases():
+    alert, clock = "MonitorStale", "monitor_clock_timestamp_seconds"
+    accepted = "monitor_events_accepted_total"
+    empty = both(accepted, "0x40") | both("monitor_snapshot_timestamp_seconds", "0+60x40")
+    says = "The latest prediction is 40m 0s old."
+    yield Case(alert, "silence", both(clock, "0x40"), says, "critical")
+    yield Case(alert, "nothing yet", empty, "No prediction has been accepted yet.", "critical")
+    yield Case(alert, "live", both(clock, "0+60x40"))
+    yield Case(alert, "weeks behind, and moving", both(clock, "-3000000+60x40"))
+
+    alert, partition = "MonitorLagging", ', topic="t", partition="0"'
+    lag = both("monitor_kafka_lag", "50000x40", labels=partition)
+    says = "50k offsets are waiting, which is more than 5 minutes of work."
+    yield Case(alert, "slow", lag | both(accepted, "0+100x40"), says)
+    yield Case(alert, "seconds of a fast stream", lag | both(accepted, "0+1000000x40"))
+
+    def rejects(reason, values, counted="0+9800x40"):
+        rejected = both("monitor_events_rejected_total", values, labels=f', reason="{reason}"')
+        return rejected | both(accepted, counted)
+
+    alert = "MonitorRejectsRising"
+    says = "2% of the last 15 minutes' events were rejected as bad_label."
+    yield Case(
+        alert, "some", rejects("bad_label", "0+200x40"), says, labels={"reason": "bad_label"}
+    )
+    says = "100% of the last 15 minutes' events were rejected as bad_id."
+    yield Case(alert, "all", rejects("bad_id", "0+5x40", "7x40"), says, labels={"reason": "bad_id"})
+    yield Case(alert, "a trickle", rejects("bad_label", "0+2x40"))
+    yield Case(alert, "tombstones", rejects("tombstone", "0+5000x40"))
+    yield Case(alert, "back to a save", rejects("bad_label", "9000x29 8999 9000x9"))
+
+
+def kafka_cases():
+    alert, reachable = "MonitorBrokerUnreachable", "monitor_kafka_reachable"
+    says = "No broker has answered monitor for 5 minutes."
+    yield Case(alert, "both", both(reachable, "1x10 0x30"), says, "critical")
+    yield Case(alert, "a missing sample", both(reachable, "0x38 stale stale"), says, "critical")
+    yield Case(alert, "one of two", both(reachable, "0x40", "1x40"))
+
+    alert, missing = "MonitorTopicMissing", "monitor_kafka_missing_topics"
+    says = "Configured topics that do not exist or may not be read: 1."
+    yield Case(alert, "missing", both(missing, "1x40"), says, "critical")
+    yield Case(alert, "created soon", both(missing, "1x3 0x37"), minute=6)
+
+    for alert, counter, says in (
+        (
+            "MonitorOffsetsLost",
+            "skipped_offsets",
+            "3 offsets have been lost since the monitor started.",
+        ),
+        ("MonitorTopicReset", "resets", "Resets since the monitor started: 3."),
+    ):
+        name = f"monitor_kafka_{counter}_total"
+        yield Case(alert, "from the first sample", both(name, "3x40"), says)
+        yield Case(alert, "more", both(name, "1x100 3x20"), says, minute=120)
+        yield Case(alert, "long ago", both(name, "3x120"), minute=120)
+        yield Case(alert, "none", both(name, "0x40"))
+
+
+CASES = [*model_cases(), *episode_cases(), *process_cases(), *stream_cases(), *kafka_cases()]
+ALERTS = {(r["alert"], r["labels"]["severity"]): r for r in rules() if "alert" in r}
+
+
+def expected(case):
+    if case.says is None:
+        return []
+    annotations = dict(ALERTS[case.alert, case.severity]["annotations"], description=case.says)
+    annotations["summary"] = annotations["summary"].replace("{{ $labels.model }}", MODEL)
+    labels = JOB | case.labels | {"severity": case.severity}
+    return [{"exp_labels": labels, "exp_annotations": annotations}]
+
+
+@pytest.mark.parametrize("alert", sorted({case.alert for case in CASES}))
+def test_fires_and_stays_quiet(alert, tmp_path):
+    tests = [
+        {
+            "name": case.story,
+            "interval": "1m",
+            "input_series": [{"series": s, "values": v} for s, v in case.series.items()],
+            "alert_rule_test": [
+                {"eval_time": f"{case.minute}m", "alertname": alert, "exp_alerts": expected(case)}
+            ],
+        }
+        for case in CASES
+        if case.alert == alert
+    ]
+    suite = {"rule_files": list(map(str, RULE_FILES)), "evaluation_interval": "1m", "tests": tests}
+    (tmp_path / "suite.yml").write_text(json.dumps(suite))
+    promtool("test", "rules", tmp_path / "suite.yml")
+
+
+def test_every_rule_has_both_kinds_of_case():
+    assert {(case.alert, case.severity) for case in CASES if case.says} == set(ALERTS)
+    assert {case.alert for case in CASES if not case.says} == {alert for alert, _ in ALERTS}
+
+
+def test_every_rule_links_to_its_section_of_the_runbook():
+    for (alert, _), rule in ALERTS.items():
+        page, anchor = rule["annotations"]["runbook_url"].split("#")
+        assert anchor == alert.lower()
+        assert re.search(rf"^#+ {alert}$", (ROOT / page).read_text(), re.MULTILINE), alert
