@@ -1,5 +1,6 @@
 """The merged cohorts of a whole run, and the questions that the engine and the alerts ask."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from monitor.data.table import Series, Table
 from monitor.data.time import DAY, HOUR, UNDATED, parse_duration
 from monitor.delays import grid
 from monitor.delays.cohorts import Cohorts, by_kind, count_pulses, is_labelled
-from monitor.delays.develop import window_of
+from monitor.delays.develop import Window, window_of
 from monitor.delays.maturity import Lateness, count_lateness, measure
 from monitor.delays.outlook import Outlook, Shares, coverage, delay_curve, project
 from monitor.delays.piles import Pile, aged, ageless, coarsened, since
@@ -163,13 +164,18 @@ class Delays:
 
     def outlook_of(self, model: str, triangle: Triangle, end: int) -> Outlook:
         outlook, cost = Outlook(curve=delay_curve(triangle)), self.config.for_model(model).cost
-        for name in self.config.windows:
-            window = window_of(triangle, parse_duration(name), self.start_of(model), end)
-            if window and (shares := coverage(window)) != Shares(None, None):
+        for name, window in self.windows_of(model, triangle, end):
+            if (shares := coverage(window)) != Shares(None, None):
                 outlook.coverage[name] = shares
-            if window and (projection := project(window, self.config, cost)):
+            if projection := project(window, self.config, cost):
                 outlook.projected[name] = projection
         return outlook
+
+    def windows_of(self, model: str, triangle: Triangle, end: int) -> Iterator[tuple[str, Window]]:
+        """Those that are long enough to project, the shortest first."""
+        for name in sorted(self.config.windows, key=parse_duration):
+            if window := window_of(triangle, parse_duration(name), self.start_of(model), end):
+                yield name, window
 
     def prune(self, progress: Progress) -> None:
         """Call it after the alerts have advanced: they read cohorts as they once were."""

@@ -113,7 +113,7 @@ def test_a_crash_at_any_step_of_saving_changes_nothing(tmp_path, late_labels):
     }
     if late_labels:
         labels = {"topics": ["labels"], "unlabelled": "legit", "flagged": "allowed"}
-        settings |= {"labels": labels, "maturity": "5d"}
+        settings |= {"labels": labels, "maturity": "25d"}
     config, topics, copies = make_config(settings), topics_for(1, late_labels), {}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(loop.Chore, "is_due", lambda *_: True)

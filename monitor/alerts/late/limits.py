@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from monitor.alerts.detector import Finding, Readiness, View
 from monitor.alerts.late.schedule import Schedule, applies
-from monitor.delays import Projection
+from monitor.delays.outlook import Projection, project
 
 
 @dataclass
@@ -32,13 +32,17 @@ class ProjectedLimits:
             return
         for triangle in state.schedule.due(view):
             end = min(triangle.now, view.progress.clock)
-            shown = view.delays.outlook_of(view.model, triangle, end).projected.values()
-            state.has_data = bool(shown)
-            for alert, limit in limits.items():
-                for projection in sorted(shown, key=lambda p: -p.start):
-                    if reading := _reading(alert, projection):
-                        yield from _judge(state, alert, limit, reading, triangle.now)
-                        break
+            state.has_data, unjudged = False, dict(limits)
+            for _, window in view.delays.windows_of(view.model, triangle, end):
+                if projection := project(window, view.config, view.settings.cost):
+                    state.has_data = True
+                    for alert in list(unjudged):
+                        if reading := _reading(alert, projection):
+                            yield from _judge(
+                                state, alert, unjudged.pop(alert), reading, triangle.now
+                            )
+                if not unjudged:
+                    break
 
 
 def _limits(view: View) -> dict[str, float]:
