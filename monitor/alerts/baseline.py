@@ -5,7 +5,7 @@ The level itself *wobbles* from day to day, which no volume averages away. Both 
 each week, so that a change of level between weeks does not pass for noise.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ _FEWEST_FREEDOM, _FEWEST_BURSTS = 2.5, 10
 # What noise is assumed to be until it has been measured, and how much data that is worth.
 _USUAL_BURST, _USUAL_BURST_EVENTS = 4.0, 10.0
 _USUAL_WOBBLE, _USUAL_WOBBLE_DAYS = 0.12**2, 4.0
+_USUAL_SWINGS = 2.0
 _PERSISTENCE = 1.5
 """Wobble carries over from one day to the next, so it averages out this much more slowly."""
 
@@ -129,6 +130,10 @@ class Levels:
     """Harm, exposure and days."""
     noise: Floats = field(default_factory=lambda: np.zeros((3, 0)))
     """Squared residuals, their plain variance, and their degrees of freedom."""
+    swings: Floats = field(default_factory=lambda: np.zeros((2, 0)))
+    """The wobble that each step from one week to the next implies, summed, and their number."""
+    last_week: Floats = field(default_factory=lambda: np.zeros((2, 0)))
+    """Harm and exposure."""
 
     def __post_init__(self) -> None:
         self._fitted: Baseline | None = None
@@ -151,9 +156,21 @@ class Levels:
             noise = usual * known.variance(exposure) * (1 + quotient(exposure, self.level[1]))
             better = known.ready & (known.rate * exposure - harm > 4 * np.sqrt(noise))
             keep, add = np.where(better, 0.2, keep), add | better
+            self._learn_swing(known, rate, exposure, known.ready & ~better)
+        self.last_week = np.array([harm, exposure])
         self.level = keep * self.level + add * np.array([harm, exposure, count])
         week = np.array([squares, plain, np.maximum(count - 1, 0)])
         self.noise = (1 - count / (2 * SETTLED_DAYS)) * self.noise + week
+
+    def _learn_swing(self, known: Baseline, rate: Floats, exposure: Floats, use: Bools) -> None:
+        """Wobble that lasts for days shows between weeks more than within them."""
+        harm_before, before = self.last_week
+        use = use & (exposure > 0) & (before > 0)
+        step = (rate - quotient(harm_before, before)) ** 2
+        dispersion = quotient(step * exposure * before, known.variance(exposure + before))
+        dispersion = np.minimum(dispersion, 9 * known.dispersion())
+        wobble = (dispersion - known.burst) / known.variance(known.daily_exposure)
+        self.swings = (1 - use * 7 / (2 * SETTLED_DAYS)) * self.swings + use * [wobble, use]
 
     def fit(self, series: int, is_share: bool, rhythm: Rhythm, hourly: bool) -> Baseline | None:
         """None until there is anything to go by."""
@@ -175,10 +192,13 @@ class Levels:
         trust = freedom / (freedom + _USUAL_WOBBLE_DAYS)
         wobble = trust * measured + (1 - trust) * _USUAL_WOBBLE
         wobble = _PERSISTENCE * np.maximum(wobble, 0)
+        # Swings between weeks only count where bursts are too small to drown them.
+        lasting = (self.swings[0] + _USUAL_SWINGS * wobble) / (self.swings[1] + _USUAL_SWINGS)
+        wobble += np.maximum(lasting - wobble, 0) * wobble * daily / (wobble * daily + burst)
         error = np.sqrt((burst + wobble * daily) / (exposure * _variance(rate, is_share)))
         if not is_share:
             # Weeks that happen to lack a large loss understate both the level and its error.
-            error *= 1.4 + 4 * np.sqrt(burst / (harm + burst))
+            error *= 1.15 + 3.2 * np.sqrt(burst / (harm + burst))
         cycle = rhythm.cycle if hourly else np.ones(24)
         return Baseline(
             is_share, rate, error, burst, wobble, daily_exposure, ready, cycle, rhythm.unit
@@ -186,8 +206,8 @@ class Levels:
 
     def _widen(self, series: int) -> None:
         if more := series - self.level.shape[1]:
-            self.level = np.pad(self.level, [(0, 0), (0, more)])
-            self.noise = np.pad(self.noise, [(0, 0), (0, more)])
+            for name in (part.name for part in fields(self)):
+                setattr(self, name, np.pad(getattr(self, name), [(0, 0), (0, more)]))
 
 
 def without_accidents(hours: Periods) -> Periods:

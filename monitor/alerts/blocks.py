@@ -8,7 +8,7 @@ import numpy as np
 from monitor.alerts.detector import View
 from monitor.alerts.evidence import BLOCK, Outcome
 from monitor.alerts.measures import COST, MISS_PRICE, MISSES, Cells
-from monitor.data.arrays import Bools, Floats, Ints, group_rows
+from monitor.data.arrays import Floats, Ints, group_rows
 from monitor.data.events import Truth
 from monitor.data.table import Table, concat
 from monitor.data.time import UNDATED
@@ -16,6 +16,8 @@ from monitor.data.time import UNDATED
 _MAX_WAITING_ROWS = 100_000
 """Beyond this, blocks stop waiting for a partition that lags."""
 _SHORT_QUEUE = 500
+_CHUNK = 100_000
+"""Blocks priced at a time, which bounds the memory that a long file takes."""
 _SAMPLE_FRAUDS = 8, 32
 
 
@@ -55,9 +57,14 @@ class BlockQueue:
             return np.zeros((0, len(Column))), order
         place = np.full(len(time), -1)
         place[order] = np.arange(len(order))
-        leaving: Bools = place[blocks.of_row] >= 0
-        self.rows = rows.take(~leaving)
-        return _summed(rows.take(leaving), place[blocks.of_row[leaving]], time[order], view)
+        self.rows = rows.take(place[blocks.of_row] < 0)
+        chunk, place = np.divmod(place[blocks.of_row], _CHUNK)
+        parts = []
+        for number in range(-(-len(order) // _CHUNK)):
+            own, times = chunk == number, time[order[number * _CHUNK :][:_CHUNK]]
+            parts.append(_summed(rows.take(own), place[own], times, view))
+        sums, frauds = zip(*parts, strict=True)
+        return np.concatenate(sums), np.concatenate(frauds)
 
     def _leaving(self, blocks: Table, view: View) -> Ints:
         progress, names = view.progress, [str(name) for name in blocks.names["partition"]]

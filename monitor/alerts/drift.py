@@ -86,7 +86,9 @@ class Drift(SlowDetector[DriftState]):
         opened, resolved = np.array(episodes).T[..., None]
         muted = ((opened <= days.starts + DAY) & (days.starts < resolved)).any(axis=0)
         budget = view.days_per_false_alarm(self.alert, "segments")
-        trial = Trial(baseline, self.change, DAY, budget, partial(self._days, view))
+        # Among many segments, some are sure to have had a lucky baseline.
+        change = replace(self.change, caution=Change.caution)
+        trial = Trial(baseline, change, DAY, budget, partial(self._days, view))
         events = list(track.scan(days, trial, muted))
         # The total's data is the witness that the segment alone has fallen silent.
         alarm, witnessed = track.alarm, min(state.data_until, end)
@@ -162,7 +164,12 @@ class Drift(SlowDetector[DriftState]):
         return Periods(starts, sums.harm.reshape(-1, count), sums.exposure.reshape(-1, count), unit)
 
 
-RECALL = Drift("recall_drop", measures.MISSES, Change(0.02, 0), measures.MISS_PRICE)
+RECALL = Drift(
+    "recall_drop",
+    measures.MISSES,
+    Change(points=0.02, fraction=0, caution=0.6),
+    measures.MISS_PRICE,
+)
 COST = Drift("cost_rise", measures.COST)
 FALSE_POSITIVES = Drift(
     "false_positive_rise", measures.FALSE_POSITIVES, price=measures.FALSE_ALARM_PRICE

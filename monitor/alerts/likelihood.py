@@ -1,6 +1,6 @@
 """How strongly each period speaks for a change of a given size, as a log-likelihood ratio."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,8 @@ class Change:
     fraction: float = 0.1
     """and any figure by this part of itself."""
     either_way: bool = False
+    caution: float = 1.3
+    """A baseline is only an estimate, so it moves this many standard errors towards a change."""
 
     def sizes(self, is_share: bool) -> Floats:
         """The sizes that are looked for: steps in the log-odds, or rises as a part of the level."""
@@ -28,7 +30,7 @@ class Change:
         return np.concatenate([sizes, -sizes]) if self.either_way else sizes
 
     def halved(self) -> "Change":
-        return Change(self.points / 2, self.fraction / 2)
+        return replace(self, points=self.points / 2, fraction=self.fraction / 2)
 
 
 def log_ratios(
@@ -40,8 +42,7 @@ def log_ratios(
     # Wobble weighs more where traffic has outgrown the baseline's.
     dispersion = baseline.dispersion(periods.exposure * max(1, DAY / period / _PEAK_TO_MEAN))
     slope = sizes / dispersion[..., None]
-    # The baseline is only an estimate, so it is moved one standard error towards the change.
-    caution = np.exp(np.sign(sizes) * np.minimum(baseline.error[:, None], 3))
+    caution = np.exp(np.sign(sizes) * np.minimum(change.caution * baseline.error[:, None], 3))
     if baseline.is_share:
         even = _even_share(rate * caution / (1 - rate + rate * caution), sizes)
         least = np.maximum(change.points, change.fraction * np.minimum(rate, 1 - rate))

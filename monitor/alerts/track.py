@@ -22,8 +22,6 @@ _DECISIVE = 50.0
 """Ratios are cut off here, which keeps their running sums precise."""
 _RECOVERY = 3.5, 9.0
 """The range of the log-likelihood ratio that a recovery needs."""
-_LIMIT_FACTOR = 1.5
-"""Set by simulation: the noise is itself an estimate."""
 
 
 class Tally(NamedTuple):
@@ -118,7 +116,7 @@ class Track:
         weight = trial.baseline.daily_exposure * trial.baseline.ready
         weight = weight / weight.sum() + trial.baseline.ready / trial.baseline.ready.sum()
         terms = np.exp(np.minimum(evidence, 2 * _DECISIVE)).mean(axis=2) * weight / 2
-        crossed = np.flatnonzero(terms.sum(axis=1) > _LIMIT_FACTOR * trial.days_per_false_alarm)
+        crossed = np.flatnonzero(terms.sum(axis=1) > trial.days_per_false_alarm)
         if not len(crossed):
             self.evidence = evidence[-1]
             return len(evidence)
