@@ -22,7 +22,13 @@ from monitor.decode.rows import Origin, to_batch
 class Decoder:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._json = JsonFormat(wanted(config, labels=config.labels is not None))
+        names = wanted(config, labels=config.labels is not None)
+        self._json = JsonFormat(names)
+        self._registry = None
+        if settings := config.kafka.schema_registry:
+            from monitor.decode.registry.formats import RegistryFormats
+
+            self._registry = RegistryFormats(settings, names, config)
 
     def decode(self, messages: Messages, now: int) -> Batch:
         if not len(messages):
@@ -52,7 +58,9 @@ class Decoder:
         return replace(columns, faults=[tombstones, *columns.faults])
 
     def _read_framed(self, messages: Messages, rows: Ints) -> list[tuple[Ints, Columns]]:
-        """The messages that name a schema, in any number of parts."""
+        """The messages that name a schema, in any number of parts. Raises RegistryUnavailable."""
+        if self._registry:
+            return self._registry.read(messages, rows)
         advice = "Use --set kafka.schema_registry.url=URL."
         fault = Fault.of(np.ones(len(rows), bool), "no_schema_registry", advice)
         return [(rows, Columns(rows=len(rows), values={}, fields_in=lambda _: [], faults=[fault]))]

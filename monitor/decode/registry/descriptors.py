@@ -1,0 +1,134 @@
+"""Protobuf descriptors: the writer's, and a narrow one that has only the wanted fields."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
+from google.protobuf.descriptor_pool import DescriptorPool
+
+Descriptor = Any
+"""Of a message or a file. Which classes these are depends on how protobuf was built."""
+
+_WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
+VALUE_TYPES = {
+    **{f"google.protobuf.{kind}Value": ("value",) for kind in _WRAPPED},
+    "google.type.Decimal": ("value",),
+    "google.protobuf.Timestamp": ("seconds", "nanos"),
+    "google.type.Money": ("units", "nanos"),
+    "confluent.type.Decimal": ("value", "scale"),
+}
+"""Messages that stand for one value, and the fields that make it up."""
+
+_DECIMAL = "confluent/type/decimal.proto"
+_Field = FieldDescriptorProto
+# Text is checked later, and only where it is used. An enum's unknown numbers must not be dropped.
+_LENIENT = {_Field.TYPE_STRING: _Field.TYPE_BYTES, _Field.TYPE_ENUM: _Field.TYPE_INT32}
+
+
+class Step(NamedTuple):
+    field: FieldDescriptor
+    key: str | None = None
+    """The entry to take, if the field is a map."""
+
+
+def load(schema: bytes, references: Mapping[str, bytes]) -> Descriptor:
+    """The file, from serialized descriptors."""
+    pool, added = DescriptorPool(), set()
+
+    def add(name: str, file: FileDescriptorProto) -> None:
+        added.add(name)
+        for other in file.dependency:
+            if other not in added:
+                given = references.get(other)
+                add(other, FileDescriptorProto.FromString(given) if given else _built_in(other))
+        file.name = name
+        pool.AddSerializedFile(file.SerializeToString())
+
+    add("(schema)", FileDescriptorProto.FromString(schema))
+    return pool.FindFileByName("(schema)")
+
+
+def _built_in(name: str) -> FileDescriptorProto:
+    """Registries give no reference for these. One that only declares options can stay empty."""
+    file = FileDescriptorProto()
+    if re.fullmatch(r"google/(protobuf|type)/\w+\.proto", name):
+        with suppress(ImportError):
+            module = name.removesuffix(".proto").replace("/", ".") + "_pb2"
+            import_module(module).DESCRIPTOR.CopyToProto(file)
+    elif name == "confluent/types/decimal.proto":
+        file = FileDescriptorProto(dependency=[_DECIMAL], public_dependency=[0])
+    elif name == _DECIMAL:
+        file = FileDescriptorProto(package="confluent.type", syntax="proto3")
+        add = file.message_type.add(name="Decimal").field.add
+        add(name="value", number=1, type=_Field.TYPE_BYTES, label=_Field.LABEL_OPTIONAL)
+        add(name="scale", number=3, type=_Field.TYPE_INT32, label=_Field.LABEL_OPTIONAL)
+    return file
+
+
+def message_at(file: Descriptor, indexes: Sequence[int]) -> Descriptor | None:
+    """Indexes count messages in the order of their declaration, from the file inwards."""
+    declared, names = FileDescriptorProto.FromString(file.serialized_pb).message_type, []
+    for index in indexes:
+        if not 0 <= index < len(declared):
+            return None
+        names.append(declared[index].name)
+        declared = declared[index].nested_type
+    return file.pool.FindMessageTypeByName(".".join(filter(None, [file.package, *names])))
+
+
+def find(message: Descriptor | None, path: str) -> list[Step]:
+    """The steps to a dotted path. None at all, if there is no such field."""
+    head, _, rest = path.partition(".")
+    if not (field := message and message.fields_by_name.get(head)):
+        return []
+    if not rest:
+        return [Step(field)]
+    step, inner = Step(field), field.message_type
+    if _is_map(field):
+        plain = not inner.fields_by_name["value"].message_type
+        key, _, rest = (rest, "", "") if plain else rest.partition(".")
+        step, rest = Step(field, key), f"value.{rest}".rstrip(".")
+    elif field.is_repeated:
+        return []
+    return [step, *steps] if (steps := find(inner, rest)) else []
+
+
+def _is_map(field: Descriptor) -> bool:
+    entry = field.message_type
+    is_entry = entry and entry.GetOptions().map_entry
+    return bool(is_entry and entry.fields_by_name["key"].type == field.TYPE_STRING)
+
+
+def paths(message: Descriptor, within: Sequence[str] = ()) -> Iterator[str]:
+    within = (*within, message.full_name)
+    for field in message.fields:
+        inner = None if field.is_repeated else field.message_type
+        if inner and inner.fields and inner.full_name not in (*within, *VALUE_TYPES):
+            yield from (f"{field.name}.{path}" for path in paths(inner, within))
+        else:
+            yield field.name + (".*" if _is_map(field) else "")
+
+
+def project(routes: Iterable[Sequence[FieldDescriptor]]) -> Descriptor:
+    """A message with only these fields. It is proto2, so that every field has presence."""
+    file = FileDescriptorProto(name="projection")
+    root = file.message_type.add(name="M0")
+    for route in routes:
+        message = root
+        for field in route:
+            narrow = next((f for f in message.field if f.number == field.number), None)
+            if narrow is None:
+                kind: Any = field.type
+                label = _Field.LABEL_REPEATED if field.is_repeated else _Field.LABEL_OPTIONAL
+                narrow = message.field.add(
+                    name=field.name, number=field.number, type=_LENIENT.get(kind, kind), label=label
+                )
+                if field.message_type:
+                    narrow.type_name = file.message_type.add(name=f"M{len(file.message_type)}").name
+            if field.message_type:
+                message = next(m for m in file.message_type if m.name == narrow.type_name)
+    return DescriptorPool().AddSerializedFile(file.SerializeToString()).message_types_by_name["M0"]
