@@ -124,6 +124,14 @@ def backfill(
     load_history(_load(config, settings), files, labels or [])
 
 
+@app.command()
+def check(config: ConfigFile = None, settings: Settings = None) -> None:
+    """Test the config and the connection, and show how the latest messages would be read."""
+    from monitor.commands.check import check
+
+    check(_load(config, settings))
+
+
 def main() -> None:
     prepare_process()
     try:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from fastavro import parse_schema
 
-from monitor.data.arrays import Ints
+from monitor.data.arrays import Bools, Ints
 from monitor.data.limits import MAX_NESTING
 from monitor.decode.buffers import from_bytes, from_numpy, slices, to_mask
 from monitor.decode.columns import Columns, Fault
@@ -129,8 +129,9 @@ class _Walk:
                 return np.full(len(rows), LOST)
         return self._record(node, rows, at, wanted, depth + 1)
 
-    def _going(self, rows: Ints, at: Ints) -> Any:
-        return (at <= self.end[rows]) & (self.items[rows] <= MAX_ITEMS) & ~self.too_deep[rows]
+    def _going(self, rows: Ints, at: Ints) -> Bools:
+        within: Bools = (at <= self.end[rows]) & (self.items[rows] <= MAX_ITEMS)
+        return within & ~self.too_deep[rows]
 
     def _record(self, node: Node, rows: Ints, at: Ints, wanted: Wanted, depth: int) -> Ints:
         below: dict[str, Wanted] = defaultdict(dict)
@@ -152,7 +153,8 @@ class _Walk:
         at[index.view(np.uint64) >= len(node)] = LOST
         sizes = [_size(branch) for branch in node]
         if not wanted and sizes and None not in sizes:
-            return at + np.array(sizes).take(index, mode="clip")
+            at += np.array(sizes).take(index, mode="clip")
+            return at
         wanted = {path: name for path, name in wanted.items() if self.schema.has(node, path)}
         for number, branch in enumerate(node):
             if len(its := np.flatnonzero(index == number)):

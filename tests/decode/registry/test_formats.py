@@ -136,6 +136,36 @@ def test_protobuf_imports_wrappers_enums_maps_and_unset_fields(registry):
     assert rejected(batch) == {3: "bad_label"}
 
 
+def test_protobuf_ids_and_models_are_not_made_up(registry):
+    event = proto3("float score; int64 id; string model")
+    write = registry.writer(protobuf(event))
+    pairs = [write(event(score=0.29, id=5)), write(event(score=0.5))]
+    batch = registry.decode(pairs, labels={"topics": "labels", "unlabelled": "unknown"})
+    assert [(r["score"], r["id"], r["model"]) for r in records(batch.binary)] == [
+        (0.29, "5", "default")
+    ]
+    assert rejected(batch) == {1: "missing_value"}
+
+
+@pytest.mark.parametrize("kind", ["avro", "protobuf"])
+def test_a_schema_with_none_of_the_fields_lists_its_own(registry, kind):
+    event = proto3("Output out")
+    if kind == "avro":
+        schema = avro_record(out=avro_record("Output", p="double"))
+        pair = registry.writer(avro(schema))({"out": {"p": 0.5}})
+    else:
+        pair = registry.writer(protobuf(event))(event(out={"p": 0.5}))
+    (rejects,) = registry.decode([pair, pair]).rejects
+    assert (rejects.reason, len(rejects.offset)) == ("missing_field", 2)
+    assert "Fields found: out.p." in rejects.hint
+
+
+def test_a_schema_that_cannot_be_read(registry):
+    pair = registry.writer(avro(SIMPLE))({"score": 0.5, "label": None})
+    registry.schemas[0]["schema"] = json.dumps(avro_record(score="Nowhere"))
+    assert rejected(registry.decode([pair])) == {0: "bad_schema"}
+
+
 def test_a_label_with_no_presence_is_never_legitimate(registry):
     event = proto3("double score; bool label; int64 id; double weight; double amount")
     write = registry.writer(protobuf(event))

@@ -1,5 +1,7 @@
 import random
 import ssl
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from monitor.config.settings import Config
 from monitor.decode.messages import Decoder
 from monitor.decode.registry import RegistryUnavailable, schemas
+from monitor.errors import ConfigError
 from monitor.outputs.prometheus.families import Families
 from monitor.service.kafka_feed import KafkaFeed
 from monitor.state.directory import open_engine
@@ -61,6 +64,23 @@ def test_stray_bytes_do_not_flood_the_registry(registry):
     assert batch.size == 1
     assert set(rejected(batch).values()) == {"unknown_schema"}
     assert len(registry.requests) < 40
+
+
+@pytest.mark.parametrize("login", ["me:hunter2/x", "me:1/hunter2", "me:hunter2#", "me:[hunter2"])
+def test_a_url_that_cannot_be_read_is_not_quoted(login):
+    with pytest.raises(ConfigError) as error:
+        Decoder(Config(kafka={"schema_registry": {"url": f"http://{login}@127.0.0.1"}}))
+    assert "hunter2" not in str(error.value)
+
+
+def test_no_format_is_imported_before_its_first_message():
+    code = """if True:
+        import sys
+        from monitor.service.kafka_feed import Config, Decoder
+        Decoder(Config(kafka={"schema_registry": {"url": "http://127.0.0.1"}}))
+        assert not {"fastavro", "ptars", "google.protobuf"} & sys.modules.keys()
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_ca_file(registry, tmp_path):

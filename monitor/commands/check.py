@@ -1,0 +1,140 @@
+"""`monitor check`: how the latest messages would be read. It commits and saves nothing."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from rich.console import Console
+
+from monitor.commands.check_notes import id_notes, topic_notes
+from monitor.config.settings import Config
+from monitor.data.events import Batch, BinaryEvents, Rows, Text, Truth
+from monitor.data.messages import Messages
+from monitor.data.time import format_time, wall_clock
+from monitor.decode.columns import Columns
+from monitor.decode.fields import label_field, wanted
+from monitor.decode.messages import Decoder
+from monitor.decode.registry import RegistryUnavailable
+from monitor.errors import InputError
+from monitor.outputs.terminal.layout import Block, Grid, Heading, Paragraph, draw
+from monitor.sources.kafka import latest_messages
+
+SAMPLE = 1000
+_SHOWN = 3
+_REGISTRY_TRIES = 6
+_VALUES = ("model", "score", "flagged", "truth", "amount", "prediction", "actual", "fraud")
+
+
+def check(config: Config) -> None:
+    """Raises InputError if a connection fails, or if nothing on a topic is of use."""
+    console, decoder = Console(highlight=False), Decoder(config)
+    draw(console, [Paragraph("The config is valid.")])
+    topics = dict.fromkeys((*config.kafka.topics, *config.label_topics))
+    samples = {topic: _latest(config, topic) for topic in topics}
+    draw(console, [Paragraph(f"Kafka answers at {', '.join(config.kafka.bootstrap_servers)}.")])
+    if config.kafka.schema_registry:
+        from monitor.decode.registry.client import Client
+
+        registry = Client(config.kafka.schema_registry)
+        registry.ping()
+        draw(console, [Paragraph(f"The schema registry answers at {registry.address}.")])
+    batches = {}
+    for topic, messages in samples.items():
+        draw(console, [Heading(f"Topic {topic}: the latest {len(messages):,} messages")])
+        if messages:
+            columns, batches[topic] = _decode(decoder, messages)
+            draw(console, _topic_blocks(config, topic, columns, batches[topic]))
+        elif topic in config.label_topics:
+            draw(console, [_note("There are no labels here yet. Is labels.topics right?")])
+    draw(console, (_note(note) for note in id_notes(list(batches.values()))))
+    _require_events(config, batches)
+
+
+def _latest(config: Config, topic: str) -> Messages:
+    try:
+        return latest_messages(config.kafka, [topic], SAMPLE)
+    except InputError as error:
+        topics = "kafka.topics" if topic in config.kafka.topics else "labels.topics"
+        raise InputError(
+            f"{error}.\nName the brokers with --set kafka.bootstrap_servers=HOST:PORT, and the "
+            f"topics with --set {topics}=NAME."
+        ) from None
+
+
+def _decode(decoder: Decoder, messages: Messages) -> tuple[Columns, Batch]:
+    """Each try waits only briefly, and a registry may be slow."""
+    tries = 1
+    while True:
+        try:
+            return decoder._columns(messages), decoder.decode(messages, wall_clock())
+        except RegistryUnavailable:
+            if (tries := tries + 1) > _REGISTRY_TRIES:
+                raise
+
+
+def _require_events(config: Config, batches: dict[str, Batch]) -> None:
+    for topic, batch in batches.items():
+        if not batch.size and not batch.labels:
+            usual = max(batch.rejects, key=lambda rejects: len(rejects.offset))
+            raise InputError(f"No message on {topic} is usable. {usual.hint}")
+    if not any(batch.size for batch in batches.values()):
+        raise InputError(
+            f"There is no prediction on {', '.join(config.kafka.topics)}. Produce one, or name "
+            "another topic with --set kafka.topics=NAME."
+        )
+
+
+def _topic_blocks(config: Config, topic: str, columns: Columns, batch: Batch) -> Iterator[Block]:
+    for task, events in batch.predictions.items():
+        counts = zip(events.model.names, np.bincount(events.model.codes), strict=False)
+        models = [f"{name} ({count:,})" for name, count in counts if count]
+        more = f" and {len(models) - 10} more" if len(models) > 10 else ""
+        yield Paragraph(f"{len(events):,} {task} predictions, of {', '.join(models[:10])}{more}.")
+    if batch.labels:
+        yield Paragraph(f"{len(batch.labels):,} labels, {batch.labels.fraud.sum():,} of fraud.")
+    for rejects in sorted(batch.rejects, key=lambda rejects: -len(rejects.offset)):
+        yield Paragraph(f"{len(rejects.offset):,} rejected: {rejects.reason}", "yellow")
+        yield Paragraph(rejects.hint, indent=2)
+    yield Grid("Fields", ["role", "field", "with a value"], [*_roles(config, topic, columns)])
+    for kind, rows in (batch.predictions | {"label": batch.labels}).items():
+        if rows:
+            yield _examples(f"The last {kind} events, as read", rows)
+    if notes := list(topic_notes(config, columns, batch)):
+        yield Paragraph("")
+        yield from map(_note, notes)
+
+
+def _note(text: str) -> Paragraph:
+    return Paragraph(f"Note: {text}", "yellow")
+
+
+def _roles(config: Config, topic: str, columns: Columns) -> Iterator[list[str]]:
+    roles = []
+    if topic in config.kafka.topics:
+        roles += [(role, name) for role, name in config.fields if name in wanted(config)]
+        roles += [("segment", name) for name in config.segments]
+    if topic in config.label_topics:
+        roles += [(f"label's {r}", label_field(config, r)) for r in ("id", "label", "timestamp")]
+    for role, name in roles:
+        column = columns.values.get(name)
+        yield [role, name, "absent" if column is None else f"{len(column) - column.null_count:,}"]
+
+
+def _examples(caption: str, rows: Rows) -> Grid:
+    """Only what the monitor reads, and no ids."""
+    last = rows.take(np.arange(len(rows))[-_SHOWN:])
+    cells = {"time": [str(format_time(time))[:19] for time in last.time.tolist()]}
+    shown = {name: getattr(last, name) for name in _VALUES if hasattr(last, name)}
+    for name, column in (shown | getattr(last, "segments", {})).items():
+        if isinstance(column, Text):
+            cells[name] = [column.names[code][:28] for code in column.codes]
+        else:
+            cells[name] = [_cell(value) for value in column.tolist()]
+    if isinstance(last, BinaryEvents):
+        cells["truth"] = [Truth(truth).name.lower() for truth in last.truth.tolist()]
+    return Grid(caption, list(cells), [list(row) for row in zip(*cells.values(), strict=True)])
+
+
+def _cell(value: float) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "" if np.isnan(value) else f"{value:.6g}"
