@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
 from kafka.errors import CommitFailedError
 
 from monitor.cluster.gather import joined
@@ -14,8 +15,8 @@ from monitor.cluster.membership import Bookmark, Membership
 from monitor.cluster.parcel import Range, deltas_topic, pack
 from monitor.cluster.parts import split
 from monitor.config.settings import Config
-from monitor.data.events import Batch
-from monitor.data.messages import topic_of
+from monitor.data.events import Batch, Rejects
+from monitor.data.messages import Messages, topic_of
 from monitor.data.progress import Position
 from monitor.data.time import wall_clock
 from monitor.decode.messages import Decoder
@@ -56,6 +57,8 @@ class Worker:
         self._dead_letters = DeadLetters(config.kafka)
         self._rejects, self._quiet = RejectLog("offset"), QuietLog(log)
         self._bookmarks: dict[str, Bookmark] = {}
+        self._copied: dict[str, int] = {}
+        """Since the last commit: the last offset whose dead letter, if any, has been sent."""
         self._counts = Counter(dict.fromkeys(_COUNTERS, 0))
         self._fault: str | None = "the group has not been joined yet"
         self._stepped_at, self._report_at = time.monotonic(), 0.0
@@ -125,12 +128,23 @@ class Worker:
         while messages := self._reader.step():
             batch = self._decoder.decode(messages, wall_clock())
             self._rejects.add(batch.rejects)
-            self._dead_letters.send(messages, batch.rejects)
+            self._copy_once(messages, batch.rejects)
             yield batch
             room -= len(messages)
             full = room <= 0 or time.monotonic() > deadline
             if full or self._losses() != losses or not self._has_lag():
                 return
+
+    def _copy_once(self, messages: Messages, rejects: list[Rejects]) -> None:
+        """While a fault lasts, the same messages are read again and again."""
+        fresh = []
+        for own in rejects:
+            copied = np.array([self._copied.get(name, -1) for name in own.partition.names])
+            new = own.offset > copied[own.partition.codes]
+            fresh.append(replace(own, partition=own.partition[new], offset=own.offset[new]))
+        self._dead_letters.send(messages, fresh)
+        for name, last in messages.partition.largest(messages.offset).items():
+            self._copied[name] = max(last, self._copied.get(name, last))
 
     def _losses(self) -> int:
         """Rises whenever the reader jumps."""
@@ -150,6 +164,8 @@ class Worker:
         self._report_at = time.monotonic() + _IDLE_SECONDS
         messages = batch.size + sum(len(rejects.offset) for rejects in batch.rejects)
         self._counts.update(messages=messages, delta_bytes=sum(map(len, records)))
+        if messages:
+            self._copied.clear()
 
     def _start_over(self, error: Exception) -> None:
         """What was read and not published will be read again, here or by another worker."""

@@ -13,7 +13,10 @@ from monitor.cluster.membership import Bookmark, Membership
 from monitor.cluster.worker import Worker
 from monitor.config.load import make_config
 from monitor.data.progress import Position
+from monitor.decode.messages import Decoder
+from monitor.decode.registry import RegistryUnavailable
 from monitor.engine.engine import Engine
+from monitor.engine.snapshot import Counts
 from monitor.outputs.prometheus import exposition
 from monitor.outputs.prometheus.families import Families
 from monitor.outputs.report import report
@@ -138,14 +141,11 @@ def test_a_live_stream_counts_as_caught_up_although_it_has_lag(real_broker):
         assert not engine.progress.caught_up  # No worker is left.
 
 
-def test_a_large_delta_and_dead_letters(real_broker):
-    deployment, letters = Deployment(real_broker, 1), real_broker.create_topic()
-    deployment.kafka["dead_letter_topic"] = letters
+def test_a_delta_may_exceed_the_largest_message(real_broker):
+    deployment = Deployment(real_broker, 1)
     deployment.kafka["options"] = QUICK | {"fetch_max_bytes": 2**20}  # Many fetches in a delta.
     deployment.produce(60_000)
     worker = publish(deployment.scaled, 60_002)
-    with KafkaSource(real_broker.settings(), [letters], {}) as source:
-        assert Counter(read_values(source, 2)) == {b"{": 1, None: 1}
     engine = Engine(make_config(deployment.scaled))
     deltas = read(deployment, engine).by("outcome", "monitor_deltas_total")
     assert value(worker, "delta_bytes_total") / deltas["applied"] > 2**20
@@ -174,6 +174,43 @@ def test_expired_offsets_are_counted_and_a_new_topic_is_read(real_broker):
         real_broker.produce(deployment.topic, deployment.rows(40))
         assert read(deployment, engine).value("monitor_kafka_resets_total") == 1
     assert engine.state.counts.accepted == 55
+
+
+def test_an_outage_of_the_registry_pauses_and_rejects_nothing(real_broker, monkeypatch):
+    deployment = Deployment(real_broker, 1)
+    deployment.produce(50)
+    decode, outages = Decoder.decode, []
+
+    def flaky(*arguments):
+        if outages:
+            raise outages.pop()
+        return decode(*arguments)
+
+    monkeypatch.setattr(Decoder, "decode", flaky)
+    outages.append(RegistryUnavailable("down"))
+    assert value(publish(deployment.scaled | {"threshold": 0.9}, 52), "failures_total") == 1
+    outages.append(RegistryUnavailable("down"))
+    engine = Engine(make_config(deployment.scaled))
+    assert outcomes(read(deployment, engine)) == {"settings"}
+    assert not outages
+    assert engine.state.counts == Counts(50, {"invalid_json": 1, "tombstone": 1})
+
+
+def test_a_delta_that_is_tried_again_copies_its_rejects_once(real_broker, monkeypatch):
+    deployment, letters = Deployment(real_broker, 1), real_broker.create_topic()
+    deployment.kafka["dead_letter_topic"] = letters
+    deployment.produce(5)
+    send, faults = Membership.publish, [CommitFailedError()]
+
+    def flaky(member, records, bookmarks):
+        if faults and any(at.next_offset for at, _ in bookmarks.values()):
+            raise faults.pop()
+        send(member, records, bookmarks)
+
+    monkeypatch.setattr(Membership, "publish", flaky)
+    assert value(publish(deployment.scaled, 7), "fenced_total") == 1
+    with KafkaSource(real_broker.settings(), [letters], {}) as source:
+        assert Counter(read_values(source, 2)) == {b"{": 1, None: 1}
 
 
 def test_an_expelled_member_is_fenced(real_broker):
