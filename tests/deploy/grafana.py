@@ -70,7 +70,7 @@ def transformed(panels):
         }
         for panel, frames in panels
     ]
-    command = [require("node"), Path(__file__).with_name("transform.cjs")]
+    command = [_node(), Path(__file__).with_name("transform.cjs")]
     environment = os.environ | {"NODE_PATH": str(install() / "node_modules")}
     results = json.loads(_run(command, input=json.dumps(jobs), env=environment))
     assert [name for result in results for name in result["unknown"]] == []
@@ -86,6 +86,13 @@ def install():
         _run([require("npm"), "install", "--prefix", home, *lean, *_PACKAGES])
         (home / "installed").touch()
     return home
+
+
+def _node():
+    node = require("node")
+    if _run([node, "--print", "process.features.require_module"]).strip() != "true":
+        require("Node.js 20.19 or later")
+    return node
 
 
 def _run(command, **options):
