@@ -42,8 +42,8 @@ class Trickle:
         time.sleep(0.1)
 
 
-def observe(monitor: Monitor, trickle: Trickle, seconds: float) -> list[str]:
-    pid, history, scrapes = monitor.process.pid, accepted(monitor) - trickle.sent, []
+def observe(monitor: Monitor, trickle: Trickle, history: int, seconds: float) -> list[str]:
+    pid, scrapes = monitor.process.pid, []
     started, cpu = time.monotonic(), cpu_seconds(pid)
     while time.monotonic() - started < seconds:
         for _ in range(10 * SCRAPE_EVERY):
@@ -100,7 +100,7 @@ def main(scale: float = 1.0) -> None:
                     start = time.monotonic() - started
                     for _ in range(100):
                         trickle.tick()
-                    cells = observe(monitor, trickle, seconds=65)
+                    cells = observe(monitor, trickle, rows, seconds=65)
                 name = f"{models} models x {values} values, {rows:,} events in 120 days"
                 row(name, *cells, f"{start:.1f}")
 

@@ -65,7 +65,7 @@ def _decode(decoder: Decoder, messages: Messages) -> tuple[Columns, Batch]:
     tries = 1
     while True:
         try:
-            return decoder._columns(messages), decoder.decode(messages, wall_clock())
+            return decoder.columns(messages), decoder.decode(messages, wall_clock())
         except RegistryUnavailable:
             if (tries := tries + 1) > _REGISTRY_TRIES:
                 raise

@@ -42,9 +42,9 @@ class Decoder:
             predictions=~_on(messages, label_topics - set(config.kafka.topics)),
             labels=_on(messages, label_topics),
         )
-        return to_batch(self._columns(messages), origin, config, now)
+        return to_batch(self.columns(messages), origin, config, now)
 
-    def _columns(self, messages: Messages) -> Columns:
+    def columns(self, messages: Messages) -> Columns:
         framed = _names_a_schema(messages)
         if not framed.any():
             return self._read_json(messages.value)

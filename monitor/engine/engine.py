@@ -8,7 +8,7 @@ from monitor.alerts.watch import Watch, WatchState
 from monitor.config.settings import Config
 from monitor.data.events import Batch, Rejects
 from monitor.data.progress import Position, Progress
-from monitor.data.time import DAY, UNDATED
+from monitor.data.time import DAY, SECOND, UNDATED
 from monitor.delays import Delays, DelaysState
 from monitor.engine.backlog import Backlog
 from monitor.engine.clocks import Clocks
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from monitor.ledger import Ledger
 
 _CURRENT_LAG = 50_000
+_JUDGE_EVERY = 3 * SECOND
 
 
 @dataclass
@@ -69,7 +70,7 @@ class Engine:
         self._backlog = Backlog()
         self._delays = Delays(config, self.state.delays)
         self._watch = Watch(config, self._delays, self.state.watch)
-        self.progress = self._progress(UNDATED)
+        self.progress = self._judged = self._progress(UNDATED)
 
     @property
     def clock(self) -> int:
@@ -107,6 +108,9 @@ class Engine:
         labels = state.clocks.label_watermark(positions, config.label_topics) if joined else UNDATED
         caught_up = bool(positions) and all(at.lag == 0 for at in positions.values())
         self._advance(wall, watermark, labels, caught_up=caught_up or keeping_up)
+        # Alerts come out the same however often they are judged, and a snapshot judges them too.
+        if abs(wall - self._judged.wall) >= _JUDGE_EVERY:
+            self._judge()
         self._prune()
 
     def catch_up(self, wall: int, *, finished: bool = False) -> None:
@@ -116,6 +120,7 @@ class Engine:
         if self._as_of is not None or (labels == UNDATED and self.state.clocks.labels):
             labels = self.clock  # Labels with no times are taken as complete.
         self._advance(wall, self.clock, labels, caught_up=True, finished=finished)
+        self._judge()
         if not finished:
             self._prune()
 
@@ -124,6 +129,7 @@ class Engine:
         self._summarise(self._backlog.drain())
 
     def snapshot(self) -> Snapshot:
+        self._judge()
         self._settle()
         return take_snapshot(
             config=self.config,
@@ -210,8 +216,12 @@ class Engine:
         state.watermark = max(state.watermark, min(watermark, self.clock))
         state.label_watermark = max(state.label_watermark, labels)
         self.progress = self._progress(wall, **flags)
-        self._watch.advance(self.progress)
-        self._delays.prune(self.progress)
+
+    def _judge(self) -> None:
+        if self._judged is not self.progress:
+            self._judged = self.progress
+            self._watch.advance(self.progress)
+            self._delays.prune(self.progress)
 
     def _progress(self, wall: int, caught_up: bool = False, finished: bool = False) -> Progress:
         state = self.state

@@ -109,6 +109,8 @@ class KafkaFeed(TopicFeed):
 
     def add_metrics(self, families: Families) -> None:
         super().add_metrics(families)
+        help = "Rejects that could not be copied to the dead-letter topic."
+        families.add("dead_letters_failed_total", help, self._dead_letters.failed)
         if self._has_registry:
             help = "0 while intake waits for the schema registry, else 1."
             families.add("schema_registry_reachable", help, self._outage is None)

@@ -13,7 +13,7 @@ from monitor.state.directory import Stored
 
 log = logging.getLogger(__name__)
 
-PUBLISH_SECONDS = 0.8
+PUBLISH_SECONDS = 0.15
 SAVE_SECONDS = 5.0
 STUCK_SECONDS = 120.0
 """A loop that has not come round for this long is unhealthy."""
@@ -27,7 +27,7 @@ class Pace(NamedTuple):
     longest_rest: float
 
 
-_PROMPT, _THRIFTY = Pace(2, 3), Pace(50, 15)
+_PROMPT, _THRIFTY = Pace(10, 1.5), Pace(50, 15)
 
 
 class Chore:
