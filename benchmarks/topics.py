@@ -9,16 +9,24 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import polars as pl
 
+from benchmarks import ledger
 from benchmarks.data import as_json, chargebacks, transactions
+from benchmarks.framed import as_avro, as_protobuf
 from benchmarks.measure import PEERS, Cost, cpu_seconds, heading, peak_mib, row, run
+from monitor.engine.engine import EngineState
+from monitor.state.database import Database
+from monitor.state.directory import DATABASE
 from tests.support.kafka import RealBroker
 from tests.support.process import Monitor
+from tests.support.registry import Registry
 
 EVENTS_A_DAY = 100_000
 SHORT = 40_000
@@ -27,6 +35,7 @@ SCRAPE_EVERY = 5
 QUIX = Path(__file__).parents[1] / ".venv" / "quix"
 """It pins another confluent-kafka than ours."""
 
+Settings = dict[str, object]
 Encode = Callable[[pl.DataFrame], Iterable[bytes]]
 
 
@@ -39,15 +48,16 @@ class Case:
     partitions: int = 8
     key: bytes | None = None
     late_labels: bool = False
+    waiting: int = 0
     encode: Encode = as_json
-    settings: dict[str, object] = field(default_factory=dict)
+    settings: Settings = field(default_factory=dict)
 
     @property
     def plain_can_read(self) -> bool:
         return self.encode is as_json and not self.late_labels
 
 
-def fill(broker: RealBroker, case: Case, events: int) -> tuple[str, dict[str, object]]:
+def fill(broker: RealBroker, case: Case, events: int) -> tuple[str, Settings]:
     """A topic with the events, and the settings that reading it takes."""
     topic, labels = broker.create_topic(case.partitions), []
     producer = broker.producer(
@@ -79,24 +89,46 @@ def accepted(monitor: Monitor) -> float:
 
 
 def read_by_monitor(
-    broker: RealBroker, case: Case, events: int, **more: object
-) -> tuple[str, Cost]:
-    """Until `/metrics` shows the last event."""
-    topic, settings = fill(broker, case, events)
+    broker: RealBroker, topic: str, events: int, settings: Settings
+) -> tuple[Cost, Cost]:
+    """What it has cost when it first answers, and when `/metrics` shows the last event."""
     started = time.perf_counter()
-    with monitor_on(broker, topic, **settings | more) as monitor:
-        pid, before = monitor.process.pid, accepted(monitor) if more else 0
-        while True:
+    with monitor_on(broker, topic, **settings) as monitor:
+        pid = monitor.process.pid
+
+        def so_far(events: int) -> Cost:
+            return Cost(events, cpu_seconds(pid), time.perf_counter() - started, peak_mib(pid))
+
+        start_up = so_far(0)
+        while accepted(monitor) < events:
             # The next scrape comes early if the process has gone idle, to see when it was done.
             for _ in range(4 * SCRAPE_EVERY):
                 cpu = cpu_seconds(pid)
                 time.sleep(0.25)
                 if cpu_seconds(pid) - cpu < 0.03:
                     break
-            if accepted(monitor) >= before + events:
-                return topic, Cost(
-                    events, cpu_seconds(pid), time.perf_counter() - started, peak_mib(pid)
-                )
+        return start_up, so_far(events)
+
+
+def measure_monitor(broker: RealBroker, case: Case, events: int) -> tuple[str, Cost]:
+    topic, settings = fill(broker, case, events)
+    if not case.waiting:
+        short, short_settings = fill(broker, case, SHORT)
+        start_up = read_by_monitor(broker, short, SHORT, short_settings)[1]
+        return topic, read_by_monitor(broker, topic, events, settings)[1].less(start_up)
+    with TemporaryDirectory() as folder:
+        prepare_ledger(Path(folder), case.waiting)
+        settings |= {"state_dir": folder, "labels.retention": "3650d"}
+        start_up, whole = read_by_monitor(broker, topic, events, settings)
+    return topic, whole.less(start_up)
+
+
+def prepare_ledger(folder: Path, waiting: int) -> None:
+    with closing(Database(folder / DATABASE)) as database:
+        service = ledger.Service(folder)
+        service.feed(waiting, ledger.CATCH_UP_RATE, ledger.CATCH_UP_BATCH)
+        database.save(EngineState(ledger=service.ledger.commit()))
+        service.ledger.close()
 
 
 def read_by_peer(python: object, script: str, broker: RealBroker, topic: str, events: int) -> Cost:
@@ -124,7 +156,8 @@ def show(name: str, cost: Cost, plain: Cost) -> None:
     )
 
 
-def cases() -> list[Case]:
+def cases(registry: Registry, scale: float) -> list[Case]:
+    framed = {"kafka.schema_registry.url": registry.url}
     return [
         Case("JSON, batches of 500", 8_000_000),
         Case("a tenth of the events", 800_000),
@@ -133,7 +166,12 @@ def cases() -> list[Case]:
         Case("zstd", 4_000_000, codec="zstd"),
         Case("lz4", 4_000_000, codec="lz4"),
         Case("64 partitions", 4_000_000, partitions=64),
+        Case("Protobuf", 3_000_000, encode=as_protobuf(registry), settings=framed),
+        Case("Avro", 3_000_000, encode=as_avro(registry), settings=framed),
         Case("late-label join", 4_000_000, late_labels=True),
+        Case(
+            "the join, 100 million waiting", 8_000_000, late_labels=True, waiting=round(1e8 * scale)
+        ),
     ]
 
 
@@ -145,8 +183,7 @@ def compare(broker: RealBroker, chosen: list[Case], scale: float) -> None:
     first = None
     for case in chosen:
         events = round(case.events * scale)
-        topic, ours = read_by_monitor(broker, case, events)
-        ours = ours.less(read_by_monitor(broker, case, SHORT)[1])
+        topic, ours = measure_monitor(broker, case, events)
         plain = first
         if case.plain_can_read:
             plain = read_by_peer(
@@ -172,8 +209,8 @@ def compare(broker: RealBroker, chosen: list[Case], scale: float) -> None:
 
 
 def main(scale: float = 1.0) -> None:
-    with RealBroker() as broker:
-        compare(broker, cases(), scale)
+    with RealBroker() as broker, Registry() as registry:
+        compare(broker, cases(registry, scale), scale)
 
 
 if __name__ == "__main__":
