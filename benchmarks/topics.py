@@ -21,7 +21,7 @@ from benchmarks import ledger
 from benchmarks.data import as_json, chargebacks, transactions
 from benchmarks.framed import as_avro, as_protobuf
 from benchmarks.measure import PEERS, Cost, cpu_seconds, heading, peak_mib, row, run
-from monitor.engine.engine import EngineState
+from monitor.engine.state import EngineState
 from monitor.state.database import Database
 from monitor.state.directory import DATABASE
 from tests.support.kafka import RealBroker

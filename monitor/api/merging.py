@@ -11,8 +11,9 @@ from monitor.data.time import UNDATED
 from monitor.delays import Cohorts
 from monitor.engine.clocks import Clocks
 from monitor.engine.delta import Delta
-from monitor.engine.engine import Engine, EngineState
+from monitor.engine.engine import Engine
 from monitor.engine.roster import Roster, take_places
+from monitor.engine.state import EngineState
 from monitor.errors import ConfigError
 from monitor.summaries.summary import Summary
 

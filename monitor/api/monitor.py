@@ -15,8 +15,9 @@ from monitor.api.merging import Contents, absorb
 from monitor.config.load import make_config
 from monitor.data.events import Batch
 from monitor.data.time import wall_clock
-from monitor.engine.engine import Engine, EngineState
+from monitor.engine.engine import Engine
 from monitor.engine.snapshot import Snapshot
+from monitor.engine.state import EngineState
 from monitor.errors import ConfigError, InputError
 from monitor.history.windows import ALL
 from monitor.outputs.prometheus import FamilyCollector, snapshot_families

@@ -1,5 +1,6 @@
 """`monitor report`."""
 
+import logging
 import sys
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from monitor.errors import ConfigError, InputError
 from monitor.outputs.report import Json, report
 from monitor.service.file_feed import FileFeed
 from monitor.state.directory import open_engine
+
+log = logging.getLogger(__name__)
 
 
 def report_on(
@@ -30,6 +33,10 @@ def report_on(
         raise InputError(f"The input has no event up to {as_of}. Give a later --as-of.")
     if as_of and snapshot.progress.clock == UNDATED:
         raise InputError("--as-of needs timestamps: name them with --set fields.timestamp=NAME")
+    if config.silence_is_legit and snapshot.ledger and not (labels or snapshot.ledger.labels):
+        raise InputError("With no label at all, every event would be legitimate: add --labels FILE")
+    for model in config.models.keys() - snapshot.tasks.keys():
+        log.warning("The config has settings for model %r, which is not in the input.", model)
     if snapshot.refused:
         raise InputError("\n".join(snapshot.refused.values()))
     return report(snapshot, segment_curves=segment_curves)

@@ -33,8 +33,9 @@ def load_config(
 def make_config(*layers: Mapping[str, Any] | Path) -> Config:
     """From mappings and YAML files, each overriding those before it."""
     trees = (_from_file(layer) if isinstance(layer, Path) else dict(layer) for layer in layers)
+    tree: Tree = reduce(_merged, trees, Tree())
     try:
-        config = Config.model_validate(_without_nulls(reduce(_merged, trees, {})))
+        config = Config.model_validate(_without_nulls(tree))
     except ValidationError as error:
         raise ConfigError("\n".join(map(_explain, error.errors()))) from None
     if problems := list(conflicts(config)):

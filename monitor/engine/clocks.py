@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from monitor.config.settings import Config
 from monitor.data.events import Batch, BinaryEvents
 from monitor.data.messages import topic_of
 from monitor.data.progress import Position
@@ -50,12 +51,16 @@ class Clocks:
         behind = _lagging(positions, topics)
         return min((self._in(name, self.predictions) for name in behind), default=self.latest)
 
-    def label_watermark(self, positions: Mapping[str, Position], topics: Collection[str]) -> int:
+    def label_watermark(self, positions: Mapping[str, Position], config: Config) -> int:
         """A silent topic holds it back too, so that a stalled feed never turns into good news."""
+        topics = config.label_topics
         by_topic = [
             max((t for name, t in self.labels.items() if topic_of(name) == topic), default=UNDATED)
             for topic in topics
         ]
+        if config.labels and not config.labels.topics:
+            # Nobody has said that each of the predictions' topics has labels.
+            by_topic = [time for time in by_topic if time > UNDATED] or [UNDATED]
         return min(by_topic + [self._in(name, self.labels) for name in _lagging(positions, topics)])
 
     def _in(self, partition: str, clocks: dict[str, int]) -> int:

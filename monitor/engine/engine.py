@@ -1,24 +1,22 @@
 """The one way through: batches in, snapshots out."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from monitor.alerts.watch import Watch, WatchState
+from monitor.alerts.watch import Watch
 from monitor.config.settings import Config
 from monitor.data.events import Batch, Rejects
 from monitor.data.progress import Position, Progress
 from monitor.data.time import DAY, SECOND, UNDATED
-from monitor.delays import Delays, DelaysState
+from monitor.delays import Delays
 from monitor.engine.backlog import Backlog
-from monitor.engine.clocks import Clocks
 from monitor.engine.delta import Delta, without_summary
 from monitor.engine.overlap import without_periods
-from monitor.engine.roster import Roster
-from monitor.engine.snapshot import Counts, Snapshot, take_snapshot
-from monitor.history.history import FOREVER, History, HistoryState, PieceStore
+from monitor.engine.snapshot import Snapshot, take_snapshot
+from monitor.engine.state import EngineState
+from monitor.history.history import FOREVER, History, PieceStore
 from monitor.history.windows import layout_at
-from monitor.ledger import LedgerMark
 from monitor.summaries.summary import summarise
 
 if TYPE_CHECKING:
@@ -26,26 +24,6 @@ if TYPE_CHECKING:
 
 _CURRENT_LAG = 50_000
 _JUDGE_EVERY = 3 * SECOND
-
-
-@dataclass
-class EngineState:
-    """With the history's pieces and the ledger's file, all that a restart needs."""
-
-    counts: Counts = field(default_factory=Counts)
-    positions: dict[str, Position] = field(default_factory=dict)
-    clocks: Clocks = field(default_factory=Clocks)
-    watermark: int = UNDATED
-    label_watermark: int = UNDATED
-    roster: Roster = field(default_factory=Roster)
-    history: HistoryState = field(default_factory=HistoryState)
-    delays: DelaysState | None = None
-    watch: WatchState | None = None
-    ledger: LedgerMark = field(default_factory=LedgerMark)
-    pruned_before: int = UNDATED
-    """The ledger has let go of the predictions before this."""
-    backfilled: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
-    """By model: periods that came from files, and are skipped if they come again."""
 
 
 class Engine:
@@ -82,12 +60,12 @@ class Engine:
         it had a late label. The order of other inputs means nothing."""
         if not from_kafka:
             self.state.positions |= _positions_after(batch)
+        elif batch.binary and not self.ledger:
+            batch = replace(batch, binary=self.state.clocks.with_arrival_times(batch.binary))
         batch = self._new_rows(batch)
         batch = self.state.roster.admit(batch, self.config, self.quiet_before(_latest(batch)))
         if self.ledger:
             batch = replace(batch, binary=self.ledger.add(batch.binary, batch.labels))
-        elif from_kafka and batch.binary:
-            batch = replace(batch, binary=self.state.clocks.with_arrival_times(batch.binary))
         self._count(batch)
         return batch.rejects
 
@@ -105,7 +83,7 @@ class Engine:
         state.positions |= positions
         joined = self._join(wall)
         watermark = state.clocks.watermark(positions, config.kafka.topics)
-        labels = state.clocks.label_watermark(positions, config.label_topics) if joined else UNDATED
+        labels = state.clocks.label_watermark(positions, config) if joined else UNDATED
         caught_up = bool(positions) and all(at.lag == 0 for at in positions.values())
         self._advance(wall, watermark, labels, caught_up=caught_up or keeping_up)
         # Alerts come out the same however often they are judged, and a snapshot judges them too.
@@ -136,7 +114,7 @@ class Engine:
             progress=replace(self.progress, clock=self.clock, maturity=self._delays.maturity()),
             history=self.history,
             roster=self.state.roster,
-            first_seen={model: min(own)[0] for model, own in self.counted_periods().items()},
+            first_seen=self._first_seen(),
             counts=self.state.counts,
             delays=self._delays,
             alerts=self._watch.status(),
@@ -153,11 +131,18 @@ class Engine:
 
     def counted_periods(self) -> dict[str, list[tuple[int, int]]]:
         """By model: those that were backfilled, and the one that the stream has covered."""
-        streamed = self.state.clocks.models
-        return self.state.backfilled | {
-            model: [*self.state.backfilled.get(model, ()), period]
-            for model, period in streamed.items()
-        }
+        periods = dict(self.state.backfilled)
+        # What is older than the first arrival came as a straggler, and covers nothing.
+        began = UNDATED if self.ledger else self._delays.read_from
+        for model, (first, last) in self.state.clocks.models.items():
+            start = max(first, began) if self.state.roster.tasks.get(model) == "binary" else first
+            periods[model] = [*periods.get(model, ()), (min(start, last), last)]
+        return periods
+
+    def _first_seen(self) -> dict[str, int]:
+        first = {model: own[0][0] for model, own in self.state.backfilled.items()}
+        streamed = self.state.clocks.models.items()
+        return first | {model: min(own[0], first.get(model, own[0])) for model, own in streamed}
 
     @property
     def is_current(self) -> bool:
@@ -170,11 +155,6 @@ class Engine:
         `arriving`, and may lose its place."""
         reach = self.config.longest_window + (self.progress.maturity or 0) + DAY
         return max(self.clock, arriving) - reach
-
-    @property
-    def ids_known_from(self) -> int:
-        """From this time on, the ledger can tell a repeated prediction by its id."""
-        return self.state.pruned_before if self.ledger else FOREVER
 
     def _count(self, batch: Batch) -> None:
         self.apply(without_summary(batch, self.config))
@@ -205,7 +185,8 @@ class Engine:
             batch = replace(
                 batch, labels=batch.labels and batch.labels.take(batch.labels.time <= as_of)
             )
-        kept = without_periods(batch, self.state.backfilled, self.ids_known_from)
+        ids_known_from = self.state.pruned_before if self.ledger else FOREVER
+        kept = without_periods(batch, self.state.backfilled, ids_known_from)
         if skipped := batch.size - kept.size:
             counts = self.state.counts
             self.state.counts = replace(counts, skipped=counts.skipped + skipped)

@@ -123,7 +123,8 @@ def take_snapshot(
         config=config,
         progress=progress,
         counts=counts,
-        tasks=dict(sorted(roster.tasks.items())),
+        # A model's first event may still be waiting in the ledger.
+        tasks={model: roster.tasks[model] for model in sorted(roster.tasks.keys() & first_seen)},
         first_seen=first_seen,
         spans=spans,
         totals=totals,
@@ -160,7 +161,7 @@ def _refusals(trend: Summary, tasks: dict[str, Task], config: Config) -> dict[st
     return {
         model: (
             f"The predictions and actual values of model {model!r} are all 0 or 1, which looks "
-            "like a classifier. Read them as one with --set fields.decision="
+            "like a classifier. Read them as one with --set task=binary --set fields.decision="
             f"{config.fields.prediction} --set fields.label={config.fields.actual}, or confirm "
             "with --set task=regression"
         )

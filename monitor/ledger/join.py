@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from monitor.data.arrays import Ints
 from monitor.data.table import Table
+from monitor.data.time import UNDATED
 from monitor.ledger.hashes import repeats_earlier
 from monitor.ledger.pruning import PrunedPeriods
 from monitor.ledger.rows import column
@@ -56,9 +57,11 @@ class JoinPass:
         self._predictions = pa.concat_tables([stored, self.new.select(stored.column_names)])
         self._ids = np.r_[stored_ids, suspect_ids[new]]
         self._corrected = column(self._predictions, "epoch") <= joined
-        order = np.lexsort([column(labels, "precedence"), column(labels, "time"), label_ids])
+        time = column(labels, "time")
+        # An undated label comes last, or the verdict that came with a prediction would outrank it.
+        order = np.lexsort([column(labels, "precedence"), time, time == UNDATED, label_ids])
         fraud = column(labels, "fraud").astype(np.int8)
-        columns = {"id": label_ids, "time": column(labels, "time"), "fraud": fraud}
+        columns = {"id": label_ids, "time": time, "fraud": fraud}
         self._labels = Table(columns).take(order)
         self._applied = column(labels, "epoch")[order] <= joined
 

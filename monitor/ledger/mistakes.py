@@ -3,13 +3,14 @@
 import math
 from typing import Any
 
+from monitor.data.time import UNDATED
 from monitor.ledger.records import Mistake
 from monitor.ledger.rows import Names
 from monitor.ledger.store import Store, fetch
 
 MAX_MISTAKES = 10_000
 
-_MISTAKES = """
+_MISTAKES = f"""
     WITH scored AS NOT MATERIALIZED (
         FROM predictions
         WHERE flagged = $flagged AND time BETWEEN $start AND $end
@@ -20,7 +21,9 @@ _MISTAKES = """
         UNION ALL SELECT hash FROM labels WHERE fraud AND NOT $flagged
     ),
     latest AS (
-        SELECT hash, id, max(time) AS label_time, arg_max(fraud, (time, precedence)) AS fraud
+        SELECT hash, id,
+            arg_max(time, (time = {UNDATED}, time)) AS label_time,
+            arg_max(fraud, (time = {UNDATED}, time, precedence)) AS fraud
         FROM labels SEMI JOIN candidates USING (hash)
         WHERE epoch <= $joined
         GROUP BY hash, id

@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from monitor.config.settings import Config
 from monitor.data.events import Batch
@@ -39,9 +40,11 @@ class FileFeed(Feed):
         self._ahead: queue.Queue[Batch | Exception | None] = queue.Queue(1)
 
         def batches() -> Iterator[Batch]:
-            if label_paths:
-                yield from read_files(label_paths, config, wall_clock, labels=True)
-            yield from read_files(paths, config, wall_clock, on_progress=on_progress)
+            predictions = read_files(paths, config, wall_clock, on_progress=on_progress)
+            labels = _label_batches(label_paths, config)
+            # Of two undated labels the later wins, which should be the feed's. But standard input
+            # may never end.
+            yield from chain(labels, predictions) if self._live else chain(predictions, labels)
 
         threading.Thread(target=self._read, args=[batches()], name="files", daemon=True).start()
 
@@ -50,9 +53,10 @@ class FileFeed(Feed):
         if self.ended or self._live:
             engine.catch_up(wall_clock(), finished=self.ended)
 
-    def read_all(self, engine: Engine) -> None:
+    def read_all(self, engine: Engine, each: Callable[[Batch], None] = lambda _: None) -> None:
         while not self.ended:
-            self._ingest_next(engine)
+            if batch := self._ingest_next(engine):
+                each(batch)
 
     def not_ready(self) -> str | None:
         return None if self.ended or self._live else "the files are still being read"
@@ -66,18 +70,33 @@ class FileFeed(Feed):
         except Exception as error:
             self._ahead.put(error)
 
-    def _ingest_next(self, engine: Engine) -> None:
+    def _ingest_next(self, engine: Engine) -> Batch | None:
         try:
             batch = self._ahead.get(timeout=_WAIT_SECONDS)
         except queue.Empty:
-            return
+            return None
         if isinstance(batch, Exception):
             raise batch
         if batch is None:
             self.ended = True
             if not self._usable:
-                hints = (f"{reason}: {hint}" for reason, hint in self._rejects.hints.items())
-                raise InputError("\n".join(["The input has no usable event.", *hints]))
-            return
+                raise _unusable("The input has no usable event.", self._rejects.hints)
+            return None
         self._usable |= batch.size > 0
         self._rejects.add(engine.ingest(batch))
+        return batch
+
+
+def _label_batches(paths: Sequence[str], config: Config) -> Iterator[Batch]:
+    """If every label were rejected quietly, each fraud would be read as legitimate."""
+    usable, hints = False, dict[str, str]()
+    for batch in read_files(paths, config, wall_clock, labels=True) if paths else ():
+        usable |= bool(batch.labels)
+        hints |= {rejects.reason: rejects.hint for rejects in batch.rejects}
+        yield batch
+    if hints and not usable:
+        raise _unusable("--labels has no usable label.", hints)
+
+
+def _unusable(what: str, hints: dict[str, str]) -> InputError:
+    return InputError("\n".join([what, *(f"{reason}: {hint}" for reason, hint in hints.items())]))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from wsgiref.types import WSGIApplication
 
-from waitress import create_server
+from waitress import create_server, wasyncore
 
 from monitor.errors import ConfigError
 from monitor.service.feed import Feed
@@ -17,6 +17,8 @@ from monitor.service.loop import Service
 from monitor.state.directory import Stored
 
 log = logging.getLogger(__name__)
+
+_CLOSE_SECONDS = 1.0
 
 
 def serve(stored: Stored, feed: Feed) -> None:
@@ -46,8 +48,10 @@ def listening(application: WSGIApplication, address: str) -> Iterator[str]:
             f"Cannot listen on {address} ({error.strerror}). Choose another address with "
             "--set listen=HOST:PORT"
         ) from error
+    sockets: dict[int, object] = {}
     server = create_server(
         application,
+        map=sockets,
         sockets=[listener],
         threads=THREADS,
         ident="monitor",
@@ -58,6 +62,11 @@ def listening(application: WSGIApplication, address: str) -> Iterator[str]:
         max_request_body_size=1024,
         outbuf_overflow=2**26,
     )
-    threading.Thread(target=server.run, name="http", daemon=True).start()
-    with listener:
+    thread = threading.Thread(target=server.run, name="http", daemon=True)
+    thread.start()
+    try:
         yield f"{host}:{listener.getsockname()[1]}"
+    finally:
+        # Only the server's own thread may close the sockets that it polls.
+        server.trigger.pull_trigger(lambda: wasyncore.close_all(sockets))
+        thread.join(_CLOSE_SECONDS)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from monitor.data import codec
-from monitor.engine.engine import EngineState
+from monitor.engine.state import EngineState
 from monitor.errors import StateError
 from monitor.summaries.summary import Summary
 

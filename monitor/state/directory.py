@@ -7,6 +7,7 @@ from pathlib import Path
 
 from monitor.config.settings import Config
 from monitor.engine.engine import Engine
+from monitor.engine.resume import resume
 from monitor.errors import StateError
 from monitor.state.database import Database
 
@@ -42,6 +43,7 @@ def open_engine(
             stack.enter_context(_exclusive(directory))
         database = stack.enter_context(closing(Database(directory and directory / DATABASE)))
         state = database.load()
+        resume(state, config)
         ledger = None
         if config.labels:
             from monitor.ledger import Ledger

@@ -104,8 +104,8 @@ def _bin_openings(histogram: Ints, low: Ints, high: Ints, budget: Ints) -> Bools
     from_bottom = place - (np.repeat(low[firsts], sizes) >> joins_at)
     from_top = (np.repeat(np.maximum.reduceat(high, firsts), sizes) >> joins_at) - place
     near_an_end = np.minimum(from_bottom, from_top) < np.repeat(budget // _EDGE_SHARE, sizes)
-    opens: Bools = joins_at > np.repeat(level, sizes)
-    return opens | (distinct & (among_highest | near_an_end))
+    opens: Bools = (joins_at > np.repeat(level, sizes)) | (distinct & (among_highest | near_an_end))
+    return opens
 
 
 def _fitting_level(histogram: Ints, joins_at: Ints, budget: Ints) -> Ints:

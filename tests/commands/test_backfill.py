@@ -4,10 +4,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from monitor.config.load import make_config
+from monitor.decode.rows import table_to_batch
+from monitor.errors import ConfigError
 from monitor.outputs.report import report
 from monitor.state.directory import open_engine
 from tests.support.command import monitor
-from tests.support.streams import NOW, feed, fraud_stream
+from tests.support.streams import NOW, fraud_stream
 
 STREAM = fraud_stream(seed=1, rows=900).drop_columns(["model", "weight"])
 LATE = {"labels": {"unlabelled": "unknown"}, "maturity": "1d"}
@@ -20,7 +22,8 @@ def backfill(tmp_path, rows, *more, **settings):
 
 def stream(tmp_path, rows, **settings):
     with open_engine(make_config(settings), tmp_path / "state") as stored:
-        feed(stored.engine, rows)
+        batch = table_to_batch(rows, stored.engine.config, NOW, partition="predictions/0")
+        stored.engine.ingest(batch, from_kafka=True)
         stored.engine.catch_up(NOW)
         stored.save()
         return report(stored.engine.snapshot())
@@ -64,3 +67,37 @@ def test_with_labels_the_topic_may_label_what_was_backfilled(tmp_path, times):
 def test_a_file_without_times_is_refused_and_nothing_is_saved(tmp_path):
     assert "needs timestamps" in backfill(tmp_path, STREAM.drop_columns("timestamp")).error
     assert_counted_once(stream(tmp_path, STREAM))
+
+
+def test_the_time_between_two_files_is_not_taken_as_covered(tmp_path):
+    pq.write_table(STREAM[600:], last := tmp_path / "last.parquet")
+    backfill(tmp_path, STREAM[:300], last)
+    assert_counted_once(stream(tmp_path, STREAM[300:600]))
+
+
+def test_a_straggler_on_the_topic_covers_no_period(tmp_path):
+    stream(tmp_path, pa.concat_tables([STREAM[800:], STREAM[:1]]))
+    backfill(tmp_path, STREAM[1:800])
+    assert_counted_once(stream(tmp_path, STREAM[:0]))
+
+
+def test_a_miss_that_reaches_the_topic_after_the_export_counts(tmp_path):
+    backfill(tmp_path, pa.concat_tables([STREAM[:100], STREAM[101:600]]))
+    assert_counted_once(stream(tmp_path, pa.concat_tables([STREAM[500:], STREAM[100:101]])))
+
+
+def test_with_labels_a_regression_model_counts_once_too(tmp_path):
+    rows = STREAM.select(["timestamp", "score", "amount"]).rename_columns(
+        ["timestamp", "prediction", "actual"]
+    )
+    for _ in range(2):
+        backfill(tmp_path, rows, labels__unlabelled="unknown")
+    assert stream(tmp_path, STREAM[:0].append_column("id", pa.array([], pa.int64())), **LATE)[
+        "events"
+    ]["accepted"] == len(rows)
+
+
+def test_history_without_a_ledger_is_not_read_as_if_it_had_one(tmp_path):
+    backfill(tmp_path, STREAM)
+    with pytest.raises(ConfigError, match="made without `labels`"):
+        stream(tmp_path, STREAM, **LATE)

@@ -76,3 +76,20 @@ def test_the_process_keeps_logs_off_standard_output_and_sets_its_status():
     bad = run("nonsense\n")
     assert (bad.returncode, bad.stdout) == (2, "")
     assert "Traceback" not in bad.stderr
+
+
+LEGIT = {"labels__unlabelled": "legit", "labels__flagged": "allowed", "maturity": "1d"}
+
+
+def test_an_undated_chargeback_outranks_the_verdict_that_came_with_its_prediction(tmp_path):
+    (events := tmp_path / "events.csv").write_text("id,score,label,timestamp\n1,0.1,0,2026-01-01\n")
+    (labels := tmp_path / "labels.csv").write_text("id,label\n1,1\n")
+    result = monitor("report", events, "--labels", labels, "--json", "--as-of=2026-02-01", **LEGIT)
+    assert result.json()["models"]["default"]["windows"]["all"]["fn"] == 1
+
+
+def test_silence_is_not_legitimate_if_no_label_could_be_read(tmp_path):
+    (events := tmp_path / "events.csv").write_text("id,score,timestamp\n1,0.9,2026-01-01\n")
+    (labels := tmp_path / "labels.csv").write_text("id,label\n1,chargeback\n")
+    assert "bad_label" in monitor("report", events, "--labels", labels, **LEGIT).error
+    assert "add --labels" in monitor("report", events, **LEGIT).error

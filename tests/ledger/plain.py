@@ -117,7 +117,9 @@ def verdicts(events):
     """For each id, the winning label at each time, oldest first."""
     winners = defaultdict(dict)
     labels = [event for event in events if isinstance(event, Label)]
-    for label in sorted(labels, key=lambda x: (x.time, x.offset if x.time == UNDATED else x.fraud)):
+    for label in sorted(
+        labels, key=lambda x: (1, x.offset) if x.time == UNDATED else (0, x.time, x.fraud)
+    ):
         winners[label.id][label.time] = label.fraud
     return winners
 

@@ -30,11 +30,11 @@ def test_old_predictions_go_with_their_labels(temporary, tmp_path):
     assert (stats.predictions, stats.labels, stats.unmatched_labels) == (3, 4, 2)
 
 
-@pytest.mark.parametrize("label_time", [5, UNDATED])
-def test_a_label_stays_while_any_prediction_has_its_id(driver, label_time):
+@pytest.mark.parametrize(("label_time", "reversed_at"), [(5, 50), (UNDATED, UNDATED)])
+def test_a_label_stays_while_any_prediction_has_its_id(driver, label_time, reversed_at):
     driver.add(Prediction("a", 1, "gbm"), Prediction("a", 20, "net"), Label("a", label_time))
     prune(driver, 10)
-    driver.add(Label("a", 50, fraud=False))
+    driver.add(Label("a", reversed_at, fraud=False, offset=9))
     assert driver.truths() == {("a", Truth.FRAUD): 1, ("a", Truth.LEGIT): 1}
 
 

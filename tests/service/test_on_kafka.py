@@ -74,6 +74,17 @@ def test_bad_messages_are_rejected_alone_and_sigterm_saves(broker):
         assert (monitor.get("/healthz").status, monitor.get("/readyz").status) == (200, 503)
 
 
+def test_putting_a_field_name_right_loses_nothing(broker):
+    topic = broker.create_topic()
+    broker.produce(topic, [{"p": 0.9, "label": 1}] * 3)
+    with monitor_on(broker, topic) as monitor:
+        monitor.wait_until(lambda: monitor.report()["events"]["rejected"] == 3)
+        monitor.terminate()
+        monitor.command += ["--set", "fields.score=p"]
+        monitor.start()
+        assert monitor.wait_until_accepted(3).value("monitor_recall", window="all") == 1
+
+
 @contextmanager
 def killed_under_load(monitor, kills, produce):
     rng = np.random.default_rng(2)

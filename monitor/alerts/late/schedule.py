@@ -32,7 +32,8 @@ class Schedule:
         self._note_stalls(delays, until)
         cells = delays.cells_of(view.model)
         # Past the model's last prediction and its labels, there is nothing more to learn.
-        last = min(until, int(cells["known"].max()) + delays.maturity() + stride) if cells else 0
+        wait = (delays.maturity() or 0) + stride
+        last = min(until, int(cells["known"].max()) + wait) if cells else 0
         first = max(self.judged_until, delays.start_of(view.model)) // stride * stride + stride
         self.judged_until = until
         for now in range(first, last + 1, stride):

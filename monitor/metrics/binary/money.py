@@ -32,7 +32,7 @@ def _prices(view: BinaryView) -> dict[tuple[Truth, int], Price]:
 
 def _charged(view: BinaryView, price: Price, *cells: int) -> Floats:
     """The cost at one price of the events with a truth, and maybe one value of flagged."""
-    own = (slice(None), *cells)
+    own: tuple[slice | int, ...] = (slice(None), *cells)
     charges = charge(price, view.cells["weight"][own], view.amounts[own])
     return total(charges.reshape(len(charges), -1), axis=1)
 

@@ -213,7 +213,8 @@ class Reader:
             self._consumer.seek(partition, offset)
 
     def _committed(self, _offsets: object, outcome: object) -> None:
-        if isinstance(outcome, Exception):
+        # The next save commits again, and a new cluster always fails the first.
+        if isinstance(outcome, Exception) and not getattr(outcome, "retriable", False):
             problem = f"cannot commit to group {self._settings.group_id}"
             cause = explain(outcome, self._options)
             self._quiet.error("commit", f"{problem}, so other tools show a wrong lag: {cause}")

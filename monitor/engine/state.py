@@ -1,0 +1,36 @@
+"""What an engine must remember. The names of these fields are the stored format."""
+
+from dataclasses import dataclass, field
+
+from monitor.alerts.watch import WatchState
+from monitor.data.progress import Position
+from monitor.data.time import UNDATED
+from monitor.delays import DelaysState
+from monitor.engine.clocks import Clocks
+from monitor.engine.roster import Roster
+from monitor.engine.snapshot import Counts
+from monitor.history.history import HistoryState
+from monitor.ledger import LedgerMark
+
+
+@dataclass
+class EngineState:
+    """With the history's pieces and the ledger's file, all that a restart needs."""
+
+    counts: Counts = field(default_factory=Counts)
+    positions: dict[str, Position] = field(default_factory=dict)
+    clocks: Clocks = field(default_factory=Clocks)
+    watermark: int = UNDATED
+    label_watermark: int = UNDATED
+    roster: Roster = field(default_factory=Roster)
+    history: HistoryState = field(default_factory=HistoryState)
+    delays: DelaysState | None = None
+    watch: WatchState | None = None
+    ledger: LedgerMark = field(default_factory=LedgerMark)
+    pruned_before: int = UNDATED
+    """The ledger has let go of the predictions before this."""
+    backfilled: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    """By model: periods that came from files, and are skipped if they come again."""
+    joins_labels: bool = False
+    settings: str = ""
+    """A digest of those that it last ran with."""
