@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from benchmarks.data import as_json, transactions
-from benchmarks.topics import accepted, monitor_on
 from benchmarks.measure import MONITOR, cpu_seconds, heading, peak_mib, row, run
+from benchmarks.topics import accepted, monitor_on
 from tests.support.kafka import RealBroker
 from tests.support.process import Monitor
 

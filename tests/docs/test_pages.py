@@ -1,0 +1,93 @@
+"""The manual is held against the code."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from docs.generate import regenerated
+from monitor.config.load import make_config
+from monitor.data import limits
+from monitor.metrics.binary import BINARY
+from tests.support.command import monitor
+from tests.support.streams import scored, window_of
+
+ROOT = Path(__file__).parents[2]
+PAGES = {page: page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def text_of(name):
+    return PAGES[ROOT / "docs" / name]
+
+
+def blocks(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.S)
+
+
+def source_of(folder):
+    return "\n".join(path.read_text() for path in (ROOT / folder).rglob("*.py"))
+
+
+@each_page
+def test_generated_tables_are_current(page):
+    assert regenerated(PAGES[page]) == PAGES[page], "run python -m docs.generate"
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        target = (page.parent / path).resolve() if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", PAGES[target], re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_tests_that_pages_cite_exist():
+    cited = set(re.findall(r"`(test_\w+)`", "\n".join(PAGES.values())))
+    assert len(cited) > 15
+    assert cited <= set(re.findall(r"def (test_\w+)", source_of("tests")))
+
+
+def test_every_other_series_is_in_the_reference():
+    named = set(re.findall(r'\badd\(\s*"(\w+)",', source_of("monitor")))
+    assert len(named) > 20
+    assert named <= set(re.findall(r"`monitor_(\w+)", "\n".join(PAGES.values())))
+
+
+def test_the_stated_limits_are_those_in_force():
+    for row in (
+        f"| Models | {limits.MAX_MODELS} |",
+        f"| Values of a segment field | {limits.MAX_SEGMENT_VALUES} |",
+        f"| Classes of a model | {limits.MAX_CLASSES} |",
+        f"| Segment series in a scrape | {limits.MAX_SEGMENT_SERIES:,} |",
+    ):
+        assert row in text_of("operations.md")
+
+
+@each_page
+def test_example_settings_are_valid(page):
+    for block in blocks(PAGES[page], "yaml") if page.name != "deployment.md" else ():
+        make_config(YAML(typ="safe").load(block))
+
+
+def test_getting_started_can_be_followed(tmp_path, monkeypatch):
+    text = text_of("getting-started.md")
+    monkeypatch.chdir(tmp_path)
+    Path("scores.jsonl").write_text(blocks(text, "json")[0])
+    Path("monitor.yaml").write_text(blocks(text, "yaml")[0])
+    commands = re.findall(r"^monitor ((?:report|backfill) .*)", text, re.M)
+    table, as_json, _, backfill = (monitor(*shlex.split(command)) for command in commands)
+    assert as_json.json()["models"]["default"]["windows"]["all"]["cost"] == 855
+    assert "855" in table.output
+    assert Path("report.html").exists()
+    assert backfill.error is None
+
+
+def test_the_example_metric_can_be_added(monkeypatch):
+    monkeypatch.setattr(BINARY, "figures", dict(BINARY.figures))
+    exec(blocks(text_of("architecture.md"), "python")[0], {})
+    assert window_of(scored([0.1], [0.1] * 3))["negative_predictive_value"] == 0.75
