@@ -1,6 +1,6 @@
 """False alarms and delays of the drift alerts at default settings, beside other detectors.
 
-    python -m benchmarks.alerts [--scale 0.2] [--seed 1000]
+    python -m benchmarks.alerts [--scale 0.2] [--seed 2000]
 
 Prints the tables of docs/alerts.md. Every stream goes through the product's own `Watch`.
 """
@@ -149,7 +149,7 @@ def other_faults(bench: Bench) -> Iterator[list[object]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="a factor on the number of runs")
-    parser.add_argument("--seed", type=int, default=1000, help="the first stream's seed")
+    parser.add_argument("--seed", type=int, default=2000, help="the first stream's seed")
     options = parser.parse_args()
     bench = Bench(options.scale, count(options.seed))
     table(["Healthy stream", "False alarms per 90 days", "Time in alert"], false_alarms(bench))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar
 
 from monitor.alerts.budget import Path, days_per_false_alarm
 from monitor.alerts.evidence import Evidence
@@ -12,6 +12,7 @@ from monitor.config.settings import Config, ModelSettings
 from monitor.data.progress import Progress
 from monitor.data.table import Series
 from monitor.data.time import DAY, UNDATED
+from monitor.delays import Delays
 
 Readiness = Literal["learning", "watching", "too_little_data"]
 State = TypeVar("State")
@@ -54,8 +55,8 @@ class View:
     """Already holds `fresh`. In a report it runs past the clocks: never read beyond them."""
     fresh: Evidence
     """The model's evidence since the last step."""
-    delays: Any
-    """The `monitor.delays.Delays` of all models."""
+    delays: Delays
+    """Of all models."""
     threshold_changed: int = UNDATED
 
     @property

@@ -167,7 +167,7 @@ class Drift(SlowDetector[DriftState]):
 RECALL = Drift(
     "recall_drop",
     measures.MISSES,
-    Change(points=0.02, fraction=0, caution=0.6),
+    Change(points=0.02, fraction=0, caution=0.8),
     measures.MISS_PRICE,
 )
 COST = Drift("cost_rise", measures.COST)

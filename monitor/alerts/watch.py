@@ -20,6 +20,7 @@ from monitor.data import codec
 from monitor.data.progress import Progress
 from monitor.data.table import merge
 from monitor.data.time import DAY, HOUR, UNDATED, parse_duration
+from monitor.delays import Delays
 
 KEPT = LOOK_BACK + DAY
 """Of judged evidence: what a baseline has yet to learn, or may have to learn again."""
@@ -63,7 +64,7 @@ class AlertStatus:
 
 
 class Watch:
-    def __init__(self, config: Config, delays: Any, state: WatchState | None = None) -> None:
+    def __init__(self, config: Config, delays: Delays, state: WatchState | None = None) -> None:
         self._config, self._delays = config, delays
         self._state = state or WatchState()
         self._progress = Progress(wall=UNDATED)

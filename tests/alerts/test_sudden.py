@@ -135,3 +135,11 @@ def test_a_small_report_does_not_import_river():
         "sys.exit('river' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_file_of_many_chunks_has_the_same_episodes(monkeypatch):
+    rows = stream([0.8, 0.4], 30_000, BURST, partitions=2)
+    expected = episodes(report(rows))
+    monkeypatch.setattr("monitor.alerts.blocks._CHUNK", 7)
+    assert expected
+    assert_same(episodes(report(rows)), expected)
