@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import os
+import sys
 import time
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
@@ -12,6 +13,8 @@ def prepare_process() -> None:
     # Nothing here multiplies large matrices, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _keep_freed_memory()
+    # A thread that is back from NumPy would otherwise wait 5 ms for its next call.
+    sys.setswitchinterval(0.0005)
     formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
     formatter.converter = time.gmtime
     handler = logging.StreamHandler()

@@ -1,30 +1,69 @@
-"""Batches that have yet to be summarised."""
+"""The way from batches into the history."""
 
 from collections import deque
-from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
+from monitor.config.settings import Config
 from monitor.data.events import Batch
+from monitor.history.history import History
+from monitor.history.layout import Layout
+from monitor.summaries.summary import Summary, summarise
 
-MOST_EVENTS = 700_000
+MOST_EVENTS = 1_000_000
 MOST_BATCHES = 50
+_HANDED_OVER = 2
 
 
 class Backlog:
     """In a replay, the clock moves on by days while a batch waits here. Its events then go straight
-    into wide buckets, and are not sorted into narrow ones first that would soon be merged."""
+    into wide buckets, and are not sorted into narrow ones first that would soon be merged.
 
-    def __init__(self) -> None:
+    What overflows is summarised on a second core. Only after `settle` may others use the history.
+    """
+
+    def __init__(self, history: History, config: Config) -> None:
+        self._history, self._config = history, config
         self._batches: deque[Batch] = deque()
+        self._helper = ThreadPoolExecutor(1, "history")
+        self._handed_over: deque[Future[None]] = deque()
 
-    def add(self, batch: Batch) -> None:
-        if batch.size:
-            self._batches.append(batch)
-
-    def overflow(self) -> Iterator[Batch]:
+    def add(self, batch: Batch, layout: Layout) -> None:
         batches = self._batches
+        if batch.size:
+            batches.append(batch)
         while len(batches) > MOST_BATCHES or sum(batch.size for batch in batches) > MOST_EVENTS:
-            yield batches.popleft()
+            self._wait(until_left=_HANDED_OVER)
+            self._hand_over(layout)
 
-    def drain(self) -> Iterator[Batch]:
+    def add_summary(self, summary: Summary, layout: Layout) -> None:
+        if summary.rows:
+            self._wait()
+            self._history.add(summary, layout)
+
+    def start_on_the_rest(self, layout: Layout) -> None:
         while self._batches:
-            yield self._batches.popleft()
+            self._hand_over(layout)
+
+    def drain(self, layout: Layout) -> None:
+        self._wait()
+        while self._batches:
+            self._summarise(self._batches.popleft(), layout)
+
+    def settle(self, layout: Layout) -> None:
+        self.drain(layout)
+        self._history.settle(layout)
+
+    def close(self) -> None:
+        """Abandons what waits, and returns once the history's store is no longer in use."""
+        self._helper.shutdown(cancel_futures=True)
+
+    def _hand_over(self, layout: Layout) -> None:
+        work = self._helper.submit(self._summarise, self._batches.popleft(), layout)
+        self._handed_over.append(work)
+
+    def _wait(self, until_left: int = 0) -> None:
+        while len(self._handed_over) > until_left:
+            self._handed_over.popleft().result()
+
+    def _summarise(self, batch: Batch, layout: Layout) -> None:
+        self._history.add(summarise(batch, self._config, layout.starts), layout)

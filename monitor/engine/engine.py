@@ -1,6 +1,5 @@
 """The one way through: batches in, snapshots out."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -16,8 +15,8 @@ from monitor.engine.overlap import without_periods
 from monitor.engine.snapshot import Snapshot, take_snapshot
 from monitor.engine.state import EngineState
 from monitor.history.history import FOREVER, History, PieceStore
+from monitor.history.layout import Layout
 from monitor.history.windows import layout_at
-from monitor.summaries.summary import summarise
 
 if TYPE_CHECKING:
     from monitor.ledger import Ledger
@@ -45,7 +44,7 @@ class Engine:
         self.ledger = ledger
         self.history = History({} if store is None else store, self.state.history)
         self._as_of = as_of
-        self._backlog = Backlog()
+        self._backlog = Backlog(self.history, config)
         self._delays = Delays(config, self.state.delays)
         self._watch = Watch(config, self._delays, self.state.watch)
         self.progress = self._judged = self._progress(UNDATED)
@@ -72,7 +71,7 @@ class Engine:
     def apply(self, delta: Delta) -> None:
         self.state.counts = self.state.counts.plus(delta.accepted, delta.rejected)
         self.state.clocks.merge(delta.clocks)
-        self.history.add(delta.summary, layout_at(self.clock, self.config))
+        self._backlog.add_summary(delta.summary, self._layout)
         self._delays.absorb(delta.cohorts)
         self._watch.absorb(delta.evidence)
 
@@ -94,6 +93,8 @@ class Engine:
     def catch_up(self, wall: int, *, finished: bool = False) -> None:
         """Moves the clocks to the end of all that has been ingested, for inputs with no lag."""
         self._join(wall, now=True)
+        if finished:
+            self._backlog.start_on_the_rest(self._layout)
         labels = max(self.state.clocks.labels.values(), default=UNDATED)
         if self._as_of is not None or (labels == UNDATED and self.state.clocks.labels):
             labels = self.clock  # Labels with no times are taken as complete.
@@ -104,11 +105,11 @@ class Engine:
 
     def let_go(self) -> None:
         """Summarises every batch that is still held, so that their memory may be reused."""
-        self._summarise(self._backlog.drain())
+        self._backlog.drain(self._layout)
 
     def snapshot(self) -> Snapshot:
         self._judge()
-        self._settle()
+        self._backlog.settle(self._layout)
         return take_snapshot(
             config=self.config,
             progress=replace(self.progress, clock=self.clock, maturity=self._delays.maturity()),
@@ -123,11 +124,15 @@ class Engine:
 
     def checkpoint(self) -> EngineState:
         """The state to store, with the pieces, before anything else is done with the engine."""
-        self._settle()
+        self._backlog.settle(self._layout)
         self.state.delays, self.state.watch = self._delays.state, self._watch.state
         if self.ledger:
             self.state.ledger = self.ledger.commit()
         return self.state
+
+    def close(self) -> None:
+        """Before its store is closed. Does not save."""
+        self._backlog.close()
 
     def counted_periods(self) -> dict[str, list[tuple[int, int]]]:
         """By model: those that were backfilled, and the one that the stream has covered."""
@@ -156,19 +161,13 @@ class Engine:
         reach = self.config.longest_window + (self.progress.maturity or 0) + DAY
         return max(self.clock, arriving) - reach
 
+    @property
+    def _layout(self) -> Layout:
+        return layout_at(self.clock, self.config)
+
     def _count(self, batch: Batch) -> None:
         self.apply(without_summary(batch, self.config))
-        self._backlog.add(batch)
-        self._summarise(self._backlog.overflow())
-
-    def _summarise(self, batches: Iterable[Batch]) -> None:
-        layout = layout_at(self.clock, self.config)
-        for batch in batches:
-            self.history.add(summarise(batch, self.config, layout.starts), layout)
-
-    def _settle(self) -> None:
-        self.let_go()
-        self.history.settle(layout_at(self.clock, self.config))
+        self._backlog.add(batch, self._layout)
 
     def _join(self, wall: int, *, now: bool = False) -> bool:
         """Applies waiting labels if it is time to. True if there is a ledger and none waits."""

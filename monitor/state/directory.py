@@ -49,7 +49,8 @@ def open_engine(
             from monitor.ledger import Ledger
 
             ledger = stack.enter_context(closing(Ledger(config, directory, state.ledger)))
-        yield Stored(Engine(config, state, database, ledger, as_of), database, directory)
+        engine = stack.enter_context(closing(Engine(config, state, database, ledger, as_of)))
+        yield Stored(engine, database, directory)
 
 
 @contextmanager
