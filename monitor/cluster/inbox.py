@@ -11,7 +11,7 @@ from monitor.config.settings import Kafka
 from monitor.data.messages import partition_name
 from monitor.data.progress import Position
 from monitor.sources.kafka import KafkaSource, KafkaStatus
-from monitor.sources.kafka.faults import QuietLog
+from monitor.sources.quiet_log import QuietLog
 
 
 class Inbox(KafkaSource):
@@ -51,7 +51,7 @@ class Inbox(KafkaSource):
             except ValueError:
                 self.unreadable += 1
                 text = f"{self._partition} offset {offset} is no delta, and is passed over"
-                self._quiet.error("unreadable", text)
+                self._quiet.error(text, kind="unreadable")
 
     def take(self) -> Parcel:
         return self._parcels.popleft()[1]

@@ -16,7 +16,7 @@ from monitor.data.time import UNDATED
 from monitor.engine.delta import Delta
 from monitor.engine.engine import Engine
 from monitor.engine.roster import Roster
-from monitor.sources.kafka.faults import QuietLog
+from monitor.sources.quiet_log import QuietLog
 
 APPLIED, OLD = "applied", "old"
 REREAD = {
@@ -69,9 +69,9 @@ class Merger:
         if outcome in REREAD:
             named = f" ({', '.join(self._other_settings(parcel))})" * (outcome == "settings")
             self._quiet.error(
-                outcome,
                 f"A delta cannot be merged: {REREAD[outcome]}{named}. Its offsets of "
                 f"{', '.join(ahead)} are read from the source instead, which is slower.",
+                kind=outcome,
             )
 
     def _offset(self, name: str, own: Range) -> int | None:
@@ -86,8 +86,9 @@ class Merger:
     def _follow_cuts(self, parcel: Parcel) -> None:
         for name, own in parcel.ranges.items():
             if own.stop < own.start == self._offset(name, own):
-                text = f"{name} was CUT SHORT: going from offset {own.start} to {own.stop}"
-                self._quiet.error(text, text)
+                self._quiet.error(
+                    f"{name} was CUT SHORT: going from offset {own.start} to {own.stop}"
+                )
                 self._origin.move(name, own.stop)
 
     def _misfit(self, parcel: Parcel, ahead: dict[str, Range], engine: Engine) -> str | None:

@@ -25,8 +25,9 @@ from monitor.service.loop import STUCK_SECONDS
 from monitor.service.reject_log import RejectLog
 from monitor.sources.kafka import DeadLetters
 from monitor.sources.kafka.client import consumer_options
-from monitor.sources.kafka.faults import QuietLog, explain
+from monitor.sources.kafka.faults import explain
 from monitor.sources.kafka.reader import Reader
+from monitor.sources.quiet_log import QuietLog
 
 log = logging.getLogger(__name__)
 
@@ -176,7 +177,7 @@ class Worker:
         else:
             self._counts["failures"] += 1
             self._fault = f"paused: {explain(error, self._options)}"
-            self._quiet.error(self._fault, self._fault)
+            self._quiet.error(self._fault)
 
 
 def _range(before: Position | None, after: Position, clock: int) -> Range:

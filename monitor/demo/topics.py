@@ -14,7 +14,8 @@ from monitor.config.settings import Kafka
 from monitor.errors import InputError
 from monitor.sources.kafka import diagnose
 from monitor.sources.kafka.client import consumer_options, producer_options
-from monitor.sources.kafka.faults import QuietLog, explain
+from monitor.sources.kafka.faults import explain
+from monitor.sources.quiet_log import QuietLog
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ def await_topics(
         cause = diagnosis if diagnosis.startswith("cannot connect") else cause
         if time.monotonic() >= deadline:
             raise InputError(f"Kafka was not ready within {PATIENCE_SECONDS} seconds: {cause}")
-        quiet.error(cause, f"Waiting for Kafka: {cause}")
+        quiet.error(f"Waiting for Kafka: {cause}")
         stop.wait(1)
     return None
 

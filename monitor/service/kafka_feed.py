@@ -16,7 +16,7 @@ from monitor.outputs.prometheus.families import Families
 from monitor.service.feed import Feed
 from monitor.service.reject_log import RejectLog
 from monitor.sources.kafka import DeadLetters, KafkaSource
-from monitor.sources.kafka.faults import QuietLog
+from monitor.sources.quiet_log import QuietLog
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ class KafkaFeed(TopicFeed):
 
     def _hold(self, messages: Messages, cause: str) -> None:
         self._held, self._outage = messages, f"intake is paused: {cause}"
-        self._quiet.error(cause, self._outage)
+        self._quiet.error(self._outage)
         self._retry_at = time.monotonic() + self._retry_seconds
         self._retry_seconds = min(2 * self._retry_seconds, _LAST_RETRY_SECONDS)
 

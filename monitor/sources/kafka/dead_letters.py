@@ -13,9 +13,10 @@ from monitor.config.settings import Kafka
 from monitor.data.events import Rejects
 from monitor.data.messages import Messages
 from monitor.sources.kafka.client import check_topics, producer_options
-from monitor.sources.kafka.faults import QuietLog, explain
+from monitor.sources.kafka.faults import explain
 from monitor.sources.kafka.internals import open_producer
 from monitor.sources.kafka.records import SCHEMA_HEADER
+from monitor.sources.quiet_log import QuietLog
 
 _MAX_PENDING = 10_000
 _MAX_PENDING_BYTES = 32 * 2**20
@@ -110,9 +111,9 @@ class DeadLetters:
         if time.monotonic() >= self._paused_until:
             self._paused_until = time.monotonic() + _PAUSE_SECONDS
             self._quiet.error(
-                "failed",
                 f"rejects are NOT being copied to {self._topic}; check that the topic exists and "
                 f"may be written ({explain(error, self._options)})",
+                kind="failed",
             )
 
 

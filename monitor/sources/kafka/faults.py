@@ -1,17 +1,13 @@
 """What went wrong with Kafka, in plain words and without secrets."""
 
-import logging
 import socket
 import ssl
-import time
 from typing import Any
 
 from kafka.errors import KafkaError
 
 from monitor.errors import MonitorError
 from monitor.sources.kafka.client import SECRETS
-
-_REPEAT_SECONDS = 60
 
 _CAUSES = {
     "DNS Resolution": "the name does not resolve",
@@ -80,18 +76,3 @@ def _speaks_tls(host: str, port: int) -> bool:
     except OSError as error:
         return isinstance(error, ssl.SSLCertVerificationError)
     return True
-
-
-class QuietLog:
-    """Says each kind of thing at most once a minute."""
-
-    def __init__(self, log: logging.Logger) -> None:
-        self._log = log
-        self._next_time: dict[str, float] = {}
-
-    def error(self, kind: str, text: str) -> None:
-        now = time.monotonic()
-        if now >= self._next_time.get(kind, now):
-            self._next_time = {k: t for k, t in self._next_time.items() if t > now}
-            self._next_time[kind] = now + _REPEAT_SECONDS
-            self._log.error("%s", text)

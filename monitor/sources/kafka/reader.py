@@ -16,8 +16,9 @@ from monitor.config.settings import Kafka
 from monitor.data.messages import Messages, partition_name, topic_of
 from monitor.data.progress import Position
 from monitor.sources.kafka.client import check_topics, consumer_options
-from monitor.sources.kafka.faults import QuietLog, explain
+from monitor.sources.kafka.faults import explain
 from monitor.sources.kafka.internals import BulkConsumer, Polled, Topic
+from monitor.sources.quiet_log import QuietLog
 
 log = logging.getLogger(__name__)
 
@@ -217,7 +218,7 @@ class Reader:
         if isinstance(outcome, Exception) and not getattr(outcome, "retriable", False):
             problem = f"cannot commit to group {self._settings.group_id}"
             cause = explain(outcome, self._options)
-            self._quiet.error("commit", f"{problem}, so other tools show a wrong lag: {cause}")
+            self._quiet.error(f"{problem}, so other tools show a wrong lag: {cause}", kind="commit")
 
     def _count(self, *, skipped_offsets: int = 0, resets: int = 0) -> None:
         status = self.status
@@ -229,7 +230,7 @@ class Reader:
     def _report(self, problems: list[str]) -> None:
         self.status = replace(self.status, error="; ".join(problems[:3]) or None)
         for problem in problems[:3]:
-            self._quiet.error(problem, problem)
+            self._quiet.error(problem)
 
     def _forget_lag(self) -> None:
         self.positions = {name: replace(at, lag=None) for name, at in self.positions.items()}
