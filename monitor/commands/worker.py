@@ -3,9 +3,9 @@
 import logging
 import threading
 
-from monitor.cluster.http import WorkerEndpoints
 from monitor.cluster.worker import Worker
 from monitor.config.settings import Config
+from monitor.service.routes import probes, scrape
 from monitor.service.serve import listening, stop_on_signal
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,8 @@ _LAST_DELTA_SECONDS = 3
 def work(config: Config) -> None:
     """The loop has a thread of its own, as a rebalance or a commit can block it for long."""
     worker, stop = Worker(config), stop_on_signal()
-    with listening(WorkerEndpoints(worker), config.listen) as address:
+    routes = probes(worker) | {"/metrics": lambda _: scrape(worker.metrics())}
+    with listening(routes, config.listen) as address:
         log.info(
             "Working in group %s; metrics at http://%s/metrics", config.kafka.group_id, address
         )

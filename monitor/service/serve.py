@@ -6,7 +6,6 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from wsgiref.types import WSGIApplication
 
 from waitress import create_server, wasyncore
 
@@ -14,6 +13,7 @@ from monitor.errors import ConfigError
 from monitor.service.feed import Feed
 from monitor.service.http import THREADS, Endpoints
 from monitor.service.loop import Service
+from monitor.service.routes import Router, Routes
 from monitor.state.directory import Stored
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,8 @@ _CLOSE_SECONDS = 1.0
 def serve(stored: Stored, feed: Feed) -> None:
     """Until SIGTERM or Ctrl-C."""
     service = Service(stored, feed)
-    with closing(feed), listening(Endpoints(service), stored.engine.config.listen) as address:
+    routes = Endpoints(service).routes
+    with closing(feed), listening(routes, stored.engine.config.listen) as address:
         log.info("Serving the page at http://%s/ and metrics at /metrics", address)
         service.run(stop_on_signal())
 
@@ -37,7 +38,7 @@ def stop_on_signal() -> threading.Event:
 
 
 @contextmanager
-def listening(application: WSGIApplication, address: str) -> Iterator[str]:
+def listening(routes: Routes, address: str) -> Iterator[str]:
     """One thread does all reading and writing without blocking, so slow clients hold up nobody."""
     host, _, port = address.rpartition(":")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -50,7 +51,7 @@ def listening(application: WSGIApplication, address: str) -> Iterator[str]:
         ) from error
     sockets: dict[int, object] = {}
     server = create_server(
-        application,
+        Router(routes),
         map=sockets,
         sockets=[listener],
         threads=THREADS,

@@ -40,7 +40,7 @@ def serving():
             with suppress(RuntimeError):
                 service.run(stop)
 
-        with listening(Endpoints(service), client.address):
+        with listening(Endpoints(service).routes, client.address):
             assert (client.get("/healthz").status, client.get("/readyz").status) == (200, 503)
             (thread := threading.Thread(target=run)).start()
             try:
@@ -90,7 +90,7 @@ def test_a_port_in_use_names_the_fix():
         socket.create_server(("127.0.0.1", 0)) as taken,
         pytest.raises(ConfigError, match="--set listen"),
     ):
-        listening(None, f"127.0.0.1:{taken.getsockname()[1]}").__enter__()
+        listening({}, f"127.0.0.1:{taken.getsockname()[1]}").__enter__()
 
 
 def test_run_serves_files_with_their_mistakes_until_stopped(tmp_path):
