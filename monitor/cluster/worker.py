@@ -21,7 +21,7 @@ from monitor.data.progress import Position
 from monitor.data.time import wall_clock
 from monitor.decode.messages import Decoder
 from monitor.outputs.prometheus.families import Families
-from monitor.service.loop import STUCK_SECONDS
+from monitor.service.pulse import Pulse
 from monitor.service.reject_log import RejectLog
 from monitor.sources.kafka import DeadLetters
 from monitor.sources.kafka.client import consumer_options
@@ -62,18 +62,18 @@ class Worker:
         """Since the last commit: the last offset whose dead letter, if any, has been sent."""
         self._counts = Counter(dict.fromkeys(_COUNTERS, 0))
         self._fault: str | None = "the group has not been joined yet"
-        self._stepped_at, self._report_at = time.monotonic(), 0.0
+        self._pulse, self._report_at = Pulse(), 0.0
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
-            self._stepped_at = time.monotonic()
+            self._pulse.beat()
             try:
                 self._step()
             except Exception as error:
                 self._start_over(error)
                 stop.wait(_RETRY_SECONDS)
             if not self._has_lag():
-                stop.wait(self._stepped_at + _GATHER_SECONDS - time.monotonic())
+                stop.wait(_GATHER_SECONDS - self._pulse.age_seconds)
         self._group.forget()
         self._dead_letters.close()
         self._reader.close()
@@ -82,11 +82,10 @@ class Worker:
         self._group.leave()
 
     def unhealthy(self) -> str | None:
-        stuck = time.monotonic() - self._stepped_at
-        return f"the loop has been stuck for {stuck:.0f} s" if stuck > STUCK_SECONDS else None
+        return self._pulse.stuck()
 
     def not_ready(self) -> str | None:
-        if time.monotonic() - self._stepped_at > _WAITING_SECONDS:
+        if self._pulse.age_seconds > _WAITING_SECONDS:
             return "waiting for Kafka, or for the group to rebalance"
         return self._fault
 

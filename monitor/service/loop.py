@@ -9,14 +9,13 @@ from typing import NamedTuple
 from monitor.outputs.prometheus.families import Families
 from monitor.service.feed import Feed
 from monitor.service.published import Published
+from monitor.service.pulse import Pulse
 from monitor.state.directory import Stored
 
 log = logging.getLogger(__name__)
 
 PUBLISH_SECONDS = 0.15
 SAVE_SECONDS = 5.0
-STUCK_SECONDS = 120.0
-"""A loop that has not come round for this long is unhealthy."""
 SLOW_SCRAPE_SECONDS = 0.25
 """Metrics that take longer to render are rendered here, so that no scrape waits for them."""
 
@@ -52,7 +51,7 @@ class Service:
         self.stored = stored
         self.published: Published | None = None
         self._feed = feed
-        self._stepped_at: float | None = None
+        self._pulse = Pulse()
         self._ended = False
         self._saved_at: float | None = None
         self._render_seconds = 0.0
@@ -64,7 +63,7 @@ class Service:
         try:
             publish.run()
             while not stop.is_set():
-                self._stepped_at = time.monotonic()
+                self._pulse.beat()
                 self._feed.step(self.stored.engine)
                 if publish.is_due(_PROMPT if self.stored.engine.is_current else _THRIFTY):
                     publish.run()
@@ -77,13 +76,7 @@ class Service:
 
     def unhealthy(self) -> str | None:
         """Why the process should be restarted, if so. A broker that is down is no such reason."""
-        if self._ended:
-            return "the consuming loop has ended"
-        if self._stepped_at and time.monotonic() - self._stepped_at > STUCK_SECONDS:
-            return (
-                f"the consuming loop has been stuck for {time.monotonic() - self._stepped_at:.0f} s"
-            )
-        return None
+        return "the consuming loop has ended" if self._ended else self._pulse.stuck()
 
     def not_ready(self) -> str | None:
         if self.published is None:
