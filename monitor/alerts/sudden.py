@@ -15,6 +15,7 @@ from monitor.alerts.detector import Finding, Readiness, View
 from monitor.alerts.jumps import JUMPS, Jump, Setup, likeliest_split, recovery_line
 from monitor.alerts.likelihood import cusum
 from monitor.alerts.measures import COST, MISSES
+from monitor.alerts.river_drift import page_hinkley
 from monitor.data.arrays import Floats, ratio
 from monitor.data.time import DAY, UNDATED
 
@@ -131,14 +132,12 @@ class _Search:
     def _tests(self) -> list[tuple[Setup, "PageHinkley"]]:
         memory = self.memory
         if memory._running is None:
-            from river.drift import PageHinkley  # Takes a second.
-
             ways = sum(jump.alert == self.jump.alert for jump in JUMPS)
             budget = ways * self.view.days_per_false_alarm(self.jump.alert, "sudden")
             past = self._values(memory.samples).tolist()
             reference, memory._running = memory.samples[: memory.fitted], []
             for setup in self.jump.setups(reference, memory.noise, self.frauds, budget):
-                detector = PageHinkley(len(past) + 1, setup.delta, setup.threshold, 1.0, "up")
+                detector = page_hinkley()(len(past) + 1, setup.delta, setup.threshold, 1.0, "up")
                 for value in past:
                     detector.update(value)
                 memory._running.append((setup, detector))

@@ -58,7 +58,9 @@ def group_rows(keys: Sequence[Array]) -> Groups:
         if span * base >= 2**62:
             packed, span = _ranks(packed, span, small)
         if base > 1:
-            packed = digit if span == 1 else packed * base + digit
+            if span > 1:
+                packed *= base
+            packed += digit
             span *= base
     of_row, count = _ranks(packed, span, small)
     example = np.empty(count, np.intp)
@@ -69,6 +71,8 @@ def group_rows(keys: Sequence[Array]) -> Groups:
 def _digits(key: Array, small: int) -> tuple[Ints, int]:
     """The key as numbers from 0 that keep its order, and a bound on them."""
     low, high = int(key.min()), int(key.max())
+    if low == high or (low == 0 and high < small):
+        return key, high - low + 1
     if high - low < small:
         return np.subtract(key, low, dtype=np.intp), high - low + 1
     distinct = np.unique(key[np.flatnonzero(np.r_[True, key[1:] != key[:-1]])])
@@ -81,5 +85,7 @@ def _ranks(packed: Ints, span: int, small: int) -> tuple[Ints, int]:
         return rank, len(distinct)
     present = np.zeros(span, bool)
     present[packed] = True
+    if present.all():
+        return packed, span
     rank = np.cumsum(present) - 1
     return rank[packed], int(rank[-1]) + 1
