@@ -26,6 +26,7 @@ from tests.cluster.deployment import QUICK, Deployment
 from tests.support.kafka_reading import read_values
 from tests.support.process import Samples
 from tests.support.programs import wait_until
+from tests.support.registry import Registry, avro, avro_record
 from tests.support.streams import assert_same
 
 
@@ -194,6 +195,33 @@ def test_an_outage_of_the_registry_pauses_and_rejects_nothing(real_broker, monke
     assert outcomes(read(deployment, engine)) == {"settings"}
     assert not outages
     assert engine.state.counts == Counts(50, {"invalid_json": 1, "tombstone": 1})
+
+
+def test_a_worker_waits_out_a_registry_that_is_down(real_broker, caplog):
+    deployment, letters = Deployment(real_broker, 1), real_broker.create_topic()
+    with Registry() as registry:
+        url = registry.url.replace("//", "//me:hunter2@")
+        deployment.kafka |= {"schema_registry": {"url": url}, "dead_letter_topic": letters}
+        schema = avro_record(timestamp="long", model="string", score="double", label="int")
+        write = registry.writer(avro(schema))
+        values = [write(row)[0] for row in deployment.rows(20)]
+        real_broker.produce(deployment.topic, [*values[:10], b"{", *values[10:]])
+        registry.override = lambda: (503, "", {})
+        with working(deployment.scaled) as worker:
+            wait_until(lambda: value(worker, "failures_total") >= 2, 30)
+            assert "HTTP 503" in worker.not_ready()
+            assert worker.unhealthy() is None
+            assert value(worker, "ready") == value(worker, "messages_total") == 0
+            registry.override = None
+            wait_until(lambda: value(worker, "messages_total") == 21 and not worker.not_ready(), 30)
+        with KafkaSource(real_broker.settings(), [letters], {}) as source:
+            assert read_values(source, 1) == [b"{"]
+        engine = Engine(make_config(deployment.scaled))
+        assert outcomes(read(deployment, engine)) == {"applied"}
+        assert engine.state.counts == Counts(20, {"invalid_json": 1})
+        assert_as_one_process(deployment, engine)
+    assert caplog.text.count("paused") == 1
+    assert "hunter2" not in caplog.text
 
 
 def test_a_delta_that_is_tried_again_copies_its_rejects_once(real_broker, monkeypatch):
