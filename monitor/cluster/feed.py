@@ -1,7 +1,7 @@
 """Deltas into an engine: what `monitor run` reads when there are workers."""
 
 import time
-from collections.abc import Sequence
+from dataclasses import replace
 
 from monitor.cluster.inbox import Inbox
 from monitor.cluster.merger import Merger
@@ -12,58 +12,69 @@ from monitor.data.progress import Position
 from monitor.data.time import wall_clock
 from monitor.engine.engine import Engine
 from monitor.outputs.prometheus.families import Families
-from monitor.service.kafka_feed import KafkaFeed, TopicFeed
+from monitor.service.feed import STEP_SECONDS, Feed
+from monitor.service.kafka_status import add_kafka_metrics, kafka_fault
+from monitor.service.message_intake import MessageIntake
+from monitor.sources.kafka import KafkaStatus
 
-_STEP_SECONDS = 0.5
 
+class DeltaFeed(Feed):
+    """Offsets that no delta covers are ingested as a single process does it. Nothing is
+    committed: the group's offsets belong to the workers."""
 
-class _FromDeltas(TopicFeed):
-    """Takes the place of KafkaFeed's base, so that its source is the deltas topic."""
-
-    def __init__(self, config: Config, topics: Sequence[str], positions: dict[str, Position]):
+    def __init__(self, config: Config, positions: dict[str, Position]) -> None:
+        self._intake = MessageIntake(config)
         topic = deltas_topic(config)
         self._origin = Origin(config.kafka, positions)
         self._merger = Merger(config, self._origin)
-        self.source = self._inbox = Inbox(config.kafka, topic, positions, self._origin)
-
-
-class DeltaFeed(KafkaFeed, _FromDeltas):
-    """Offsets that no delta covers are ingested as a single process does it."""
-
-    @property
-    def positions(self) -> dict[str, Position]:
-        return self._applied | self._inbox.positions
+        self._inbox = Inbox(config.kafka, topic, positions)
+        self._applied: dict[str, Position] = {}
 
     def step(self, engine: Engine) -> None:
-        inbox, origin = self._inbox, self._origin
-        if self._held or (origin.is_stalled and (inbox.waiting or origin.owed)):
-            time.sleep(_STEP_SECONDS)
+        intake, inbox, origin = self._intake, self._inbox, self._origin
+        if intake.held or (origin.is_stalled and (inbox.waiting or origin.owed)):
+            time.sleep(STEP_SECONDS)
         elif not inbox.waiting and not origin.owed:
             inbox.fill()
-        if time.monotonic() >= self._retry_at and (messages := self._held or origin.step()):
-            self._ingest(messages, engine)
-        if self._held:  # The origin's offsets are past messages that have not been counted.
+        if not intake.rest_seconds and (messages := intake.held or origin.step()):
+            intake.ingest(messages, engine)
+        if intake.held:  # The origin's offsets are past messages that have not been counted.
             return
         self._merge_waiting(engine)
         self._applied = origin.with_lag()
         engine.follow(self._applied, wall_clock(), origin.has_kept_up())
 
+    def not_ready(self) -> str | None:
+        return self._intake.outage or kafka_fault(self._status())
+
     def add_metrics(self, families: Families) -> None:
-        super().add_metrics(families)
+        add_kafka_metrics(families, self._status(), self._applied | self._inbox.source.positions)
+        self._intake.add_metrics(families)
         help = "Deltas by what became of them. All but applied, old and unreadable are read again."
         outcomes = {**self._merger.outcomes, "unreadable": self._inbox.unreadable}
         for outcome, count in outcomes.items():
             families.add("deltas_total", help, count, outcome=outcome)
 
-    def after_save(self) -> None:
-        """The group's offsets belong to the workers."""
+    def before_save(self) -> None:
+        self._intake.flush()
 
     def close(self) -> None:
         self._origin.close()
-        super().close()
+        self._intake.close()
+        self._inbox.source.close()
+
+    def _status(self) -> KafkaStatus:
+        """Of both topics. Lost deltas are made up for, so only the origin's losses count."""
+        deltas, origin = self._inbox.source.status, self._origin.status
+        return replace(
+            origin,
+            reachable=deltas.reachable and origin.reachable,
+            missing_topics=deltas.missing_topics + origin.missing_topics,
+            error=deltas.error or origin.error,
+        )
 
     def _merge_waiting(self, engine: Engine) -> None:
-        inbox, origin, deadline = self._inbox, self._origin, time.monotonic() + _STEP_SECONDS
+        inbox, origin, deadline = self._inbox, self._origin, time.monotonic() + STEP_SECONDS
         while inbox.waiting and origin.status.reachable and self._merger.wants_more:
             self._merger.merge(inbox.take(), engine)
             if time.monotonic() > deadline:

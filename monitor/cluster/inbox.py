@@ -4,22 +4,18 @@ import logging
 from collections import deque
 from dataclasses import replace
 
-from monitor.cluster.origin import Origin
 from monitor.cluster.parcel import Parcel
 from monitor.cluster.parts import Assembly
 from monitor.config.settings import Kafka
 from monitor.data.messages import partition_name
 from monitor.data.progress import Position
-from monitor.sources.kafka import KafkaSource, KafkaStatus
+from monitor.sources.kafka import KafkaSource
 from monitor.sources.quiet_log import QuietLog
 
 
-class Inbox(KafkaSource):
-    def __init__(
-        self, settings: Kafka, topic: str, positions: dict[str, Position], origin: Origin
-    ) -> None:
-        super().__init__(settings, [topic], positions)
-        self._origin = origin
+class Inbox:
+    def __init__(self, settings: Kafka, topic: str, positions: dict[str, Position]) -> None:
+        self.source = KafkaSource(settings, [topic], positions)
         self.unreadable = 0
         self._partition = partition_name(topic, 0)
         self._assembly = Assembly()
@@ -27,23 +23,12 @@ class Inbox(KafkaSource):
         self._quiet = QuietLog(logging.getLogger(__name__))
 
     @property
-    def status(self) -> KafkaStatus:
-        """Of both topics. Lost deltas are made up for, so only the source's losses count."""
-        own, origin = super().status, self._origin.status
-        return replace(
-            origin,
-            reachable=own.reachable and origin.reachable,
-            missing_topics=own.missing_topics + origin.missing_topics,
-            error=own.error or origin.error,
-        )
-
-    @property
     def waiting(self) -> int:
         return len(self._parcels)
 
     def fill(self) -> None:
         """Waits half a second at most."""
-        messages = self.read()
+        messages = self.source.read()
         for offset, value in zip(messages.offset, messages.value, strict=True) if messages else ():
             try:
                 if parcel := self._assembly.add(int(offset), value.as_py() or b""):
@@ -58,7 +43,7 @@ class Inbox(KafkaSource):
 
     def place(self) -> dict[str, Position]:
         """Before every parcel that has not been taken. Its lag is in records, and is left out."""
-        if not (at := self.positions.get(self._partition)):
+        if not (at := self.source.positions.get(self._partition)):
             return {}
         held = (*self._assembly.first_offsets(), *(offset for offset, _ in self._parcels))
         return {self._partition: replace(at, next_offset=min(held, default=at.next_offset), lag=0)}

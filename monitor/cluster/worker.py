@@ -18,12 +18,9 @@ from monitor.config.settings import Config
 from monitor.data.events import Batch, Rejects
 from monitor.data.messages import Messages, topic_of
 from monitor.data.progress import Position
-from monitor.data.time import wall_clock
-from monitor.decode.messages import Decoder
 from monitor.outputs.prometheus.families import Families
 from monitor.service.pulse import Pulse
-from monitor.service.reject_log import RejectLog
-from monitor.sources.kafka import DeadLetters
+from monitor.service.triage import Triage
 from monitor.sources.kafka.client import consumer_options
 from monitor.sources.kafka.faults import explain
 from monitor.sources.kafka.reader import Reader
@@ -54,9 +51,7 @@ class Worker:
         self._group = Membership(config.kafka, deltas_topic(config))
         self._reader = Reader(config.kafka, config.kafka.topics, {})
         self._reader.read_only({})
-        self._decoder = Decoder(config)
-        self._dead_letters = DeadLetters(config.kafka)
-        self._rejects, self._quiet = RejectLog("offset"), QuietLog(log)
+        self._triage, self._quiet = Triage(config), QuietLog(log)
         self._bookmarks: dict[str, Bookmark] = {}
         self._copied: dict[str, int] = {}
         """Since the last commit: the last offset whose dead letter, if any, has been sent."""
@@ -75,7 +70,7 @@ class Worker:
             if not self._has_lag():
                 stop.wait(_GATHER_SECONDS - self._pulse.age_seconds)
         self._group.forget()
-        self._dead_letters.close()
+        self._triage.dead_letters.close()
         self._reader.close()
 
     def leave(self) -> None:
@@ -126,23 +121,23 @@ class Worker:
         """Those of one delta: as long as more is waiting, up to a size or a time."""
         deadline, room, losses = time.monotonic() + _DELTA_SECONDS, DELTA_MESSAGES, self._losses()
         while messages := self._reader.step():
-            batch = self._decoder.decode(messages, wall_clock())
-            self._rejects.add(batch.rejects)
-            self._copy_once(messages, batch.rejects)
+            batch = self._triage.decode(messages)
+            self._set_aside_once(messages, batch.rejects)
             yield batch
             room -= len(messages)
             full = room <= 0 or time.monotonic() > deadline
             if full or self._losses() != losses or not self._has_lag():
                 return
 
-    def _copy_once(self, messages: Messages, rejects: list[Rejects]) -> None:
+    def _set_aside_once(self, messages: Messages, rejects: list[Rejects]) -> None:
         """While a fault lasts, the same messages are read again and again."""
         fresh = []
         for own in rejects:
             copied = np.array([self._copied.get(name, -1) for name in own.partition.names])
             new = own.offset > copied[own.partition.codes]
-            fresh.append(replace(own, partition=own.partition[new], offset=own.offset[new]))
-        self._dead_letters.send(messages, fresh)
+            if new.any():
+                fresh.append(replace(own, partition=own.partition[new], offset=own.offset[new]))
+        self._triage.set_aside(messages, fresh)
         for name, last in messages.partition.largest(messages.offset).items():
             self._copied[name] = max(last, self._copied.get(name, last))
 
@@ -156,7 +151,7 @@ class Worker:
     def _publish(self, batch: Batch, ranges: dict[str, Range], *, whole: bool) -> None:
         parcel, clocks = pack(batch, ranges, self._config)
         records = split(parcel if whole else replace(parcel, contents=b""))
-        self._dead_letters.flush()
+        self._triage.dead_letters.flush()
         positions = self._reader.positions
         bookmarks = {name: Bookmark(positions[name], clocks.predictions[name]) for name in ranges}
         self._group.publish(records, bookmarks)

@@ -3,10 +3,13 @@
 from monitor.engine.engine import Engine
 from monitor.outputs.prometheus.families import Families
 
+STEP_SECONDS = 0.5
+"""The longest that a step waits."""
+
 
 class Feed:
     def step(self, engine: Engine) -> None:
-        """Gives the engine what has come, and moves its clocks. Waits half a second at most."""
+        """Gives the engine what has come, and moves its clocks."""
         raise NotImplementedError
 
     def not_ready(self) -> str | None:

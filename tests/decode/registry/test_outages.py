@@ -76,8 +76,8 @@ def test_a_url_that_cannot_be_read_is_not_quoted(login):
 def test_no_format_is_imported_before_its_first_message():
     code = """if True:
         import sys
-        from monitor.service.kafka_feed import Config, Decoder
-        Decoder(Config(kafka={"schema_registry": {"url": "http://127.0.0.1"}}))
+        from monitor.service.kafka_feed import Config, MessageIntake
+        MessageIntake(Config(kafka={"schema_registry": {"url": "http://127.0.0.1"}}))
         assert not {"fastavro", "ptars", "google.protobuf"} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", code], check=True)
