@@ -126,17 +126,22 @@ class Ledger:
         model: str | None = None,
         limit: int = 100,
         mature_until: int = UNDATED,
+        segment: tuple[str, str] | None = None,
     ) -> list[Mistake]:
-        """Among predictions with `start <= time <= end`, the largest amount first."""
+        """Among predictions with `start <= time <= end`, the largest amount first.
+        `segment` is a field and its value."""
         if kind not in ("missed", "false_alarm"):
             raise ConfigError("the kind of mistake must be missed or false_alarm")
         if not 0 <= limit <= MAX_MISTAKES:
             raise ConfigError(f"the limit must be from 0 to {MAX_MISTAKES}")
+        if segment and segment[0] not in self._config.segments:
+            raise ConfigError(f"the field must be one of `segments`: {list(self._config.segments)}")
         if model is not None and self._names.code(model) is None:
             return []
         return find_mistakes(
             self._store,
             self._names,
+            segment,
             flagged=kind == "false_alarm",
             start=start,
             end=end,

@@ -6,7 +6,7 @@ from typing import Any
 from monitor.data.time import UNDATED
 from monitor.ledger.records import Mistake
 from monitor.ledger.rows import Names
-from monitor.ledger.store import Store, fetch
+from monitor.ledger.store import Cursor, Store, fetch
 
 MAX_MISTAKES = 10_000
 
@@ -15,6 +15,7 @@ _MISTAKES = f"""
         FROM predictions
         WHERE flagged = $flagged AND time BETWEEN $start AND $end
             AND ($model IS NULL OR model = $model)
+            AND ({{in_segment}})
     ),
     candidates AS (  -- frauds and flagged predictions are both rare
         SELECT hash FROM scored WHERE $flagged
@@ -35,12 +36,32 @@ _MISTAKES = f"""
     ORDER BY nullif(amount, 'NaN') DESC NULLS LAST, time, id, model
     LIMIT $limit
 """
+_FIELD_LISTS = "SELECT DISTINCT fields FROM predictions"
+_IN_SEGMENT = "(fields = $fields_{number} AND segment_{index} = $value)"
 
 
-def find_mistakes(store: Store, names: Names, **values: int | None) -> list[Mistake]:
+def find_mistakes(
+    store: Store, names: Names, segment: tuple[str, str] | None, **values: int | None
+) -> list[Mistake]:
     store.flush()
     with store.cursor() as cursor:
-        return [_mistake(row, names) for row in fetch(cursor, _MISTAKES, **values).to_pylist()]
+        in_segment, bound = _in_segment(cursor, names, *segment) if segment else ("true", {})
+        rows = fetch(cursor, _MISTAKES.format(in_segment=in_segment), **values, **bound)
+    return [_mistake(row, names) for row in rows.to_pylist()]
+
+
+def _in_segment(cursor: Cursor, names: Names, field: str, value: str) -> tuple[str, dict[str, int]]:
+    """A condition, and its values. A field's column depends on what `segments` was at the time."""
+    stored = fetch(cursor, _FIELD_LISTS)["fields"].to_pylist()
+    lists = [code for code in stored if field in names.fields(code)]
+    if not lists or (value_code := names.code(value)) is None:
+        return "false", {}
+    condition = " OR ".join(
+        _IN_SEGMENT.format(number=number, index=names.fields(code).index(field))
+        for number, code in enumerate(lists)
+    )
+    bound = {f"fields_{number}": code for number, code in enumerate(lists)}
+    return condition, bound | {"value": value_code}
 
 
 def _mistake(row: dict[str, Any], names: Names) -> Mistake:

@@ -86,6 +86,29 @@ def test_mistakes_come_largest_first_with_their_details():
     assert driver.ledger.mistakes("missed", 0, 9, model="another") == []
 
 
+def test_mistakes_of_one_segment_are_found_however_the_fields_were_ordered():
+    driver, odd = Driver(settings=config(segments=["billed", "sent"])), "DE' OR true; {0}"
+    for name, amount, segments in [
+        ("largest", 9, {"billed": "FR", "sent": odd}),
+        ("first", 3, {"billed": odd, "sent": "FR"}),
+        ("second", 2, {"sent": "FR", "billed": odd}),
+        ("swapped", 8, {"sent": odd, "billed": "FR"}),
+        ("lacking", 7, {"sent": odd}),
+    ]:
+        driver.add(Prediction(name, amount=amount, segments=(*segments.items(),)), Label(name))
+    driver.join()
+
+    def ids(*segment, limit=9):
+        return [m.id for m in driver.ledger.mistakes("missed", 0, 9, limit=limit, segment=segment)]
+
+    assert ids("billed", odd) == ["first", "second"]
+    assert ids("billed", odd, limit=1) == ["first"]
+    assert ids("sent", odd) == ["largest", "swapped", "lacking"]
+    assert ids("sent", "NO") == []
+    with pytest.raises(ConfigError, match="billed"):
+        ids("biled", "FR")
+
+
 @pytest.mark.parametrize(("unlabelled", "count"), [("legit", 1), ("unknown", 0)])
 def test_silence_makes_a_false_alarm_only_where_it_means_legit(unlabelled, count):
     driver = Driver(settings=config(unlabelled))

@@ -316,16 +316,20 @@ def test_starting_empty_quiet_and_broken_states(page):
     expect(page.locator("#stale")).to_have_count(0)
 
 
-def test_an_episode_links_to_its_missed_frauds(page):
+@pytest.mark.parametrize(
+    ("segment", "narrowed"),
+    [(None, {}), ({"country": "D&E"}, {"field": "country", "value": "D&E"})],
+)
+def test_an_episode_links_to_its_missed_frauds(page, segment, narrowed):
     model = "a&b=c #1"
     report = copy.deepcopy(samples.late())
     report["models"] = {model: report["models"]["default"]}
     episode = next(e for e in report["alerts"] if e["alert"] == "recall_drop") | {"model": model}
-    Scripted(page, report | {"alerts": [episode]})
+    Scripted(page, report | {"alerts": [episode | {"segment": segment}]})
     link = urlsplit(page.get_by_text("List the missed frauds").evaluate("link => link.href"))
     assert link.path == "/prefix/api/mistakes"
     period = {"start": episode["change_start"], "end": report["clock"]}
-    assert dict(parse_qsl(link.query)) == {"kind": "missed", "model": model} | period
+    assert dict(parse_qsl(link.query)) == {"kind": "missed", "model": model} | period | narrowed
 
 
 def test_a_real_monitor_serves_it(page, tmp_path):

@@ -96,12 +96,14 @@ def test_a_port_in_use_names_the_fix():
 def test_run_serves_files_with_their_mistakes_until_stopped(tmp_path):
     predictions, labels = tmp_path / "predictions.csv", tmp_path / "labels.jsonl"
     predictions.write_text(
-        "id,score,amount,timestamp\na,0.1,5,2026-01-01\nb,0.2,90,2026-01-02\nc,0.9,7,2026-01-02\n"
+        "id,score,amount,timestamp,country\n"
+        "a,0.1,5,2026-01-01,DE\nb,0.2,90,2026-01-02,FR\nc,0.9,7,2026-01-02,DE\n"
     )
     labels.write_text(
         "\n".join(json.dumps({"id": id, "label": 1, "timestamp": "2026-03-01"}) for id in "abz")
     )
     settings = {"labels": {"unlabelled": "legit", "flagged": "allowed"}, "maturity": "30d"}
+    settings["segments"] = ["country"]
     with Monitor("run", predictions, "--labels", labels, settings=settings) as monitor:
         monitor.wait_until(lambda: monitor.get("/readyz").status == 200)
         assert monitor.report()["labels"]["unmatched"] == 1
@@ -109,5 +111,10 @@ def test_run_serves_files_with_their_mistakes_until_stopped(tmp_path):
         assert [m["id"] for m in monitor.get("/api/mistakes?kind=missed").json()] == ["b", "a"]
         assert [m["id"] for m in monitor.get("/api/mistakes?end=2026-01-01T12:00Z").json()] == ["a"]
         assert monitor.get("/api/mistakes?start=soon").status == 400
+        assert [m["id"] for m in monitor.get("/api/mistakes?field=country&value=DE").json()] == [
+            "a"
+        ]
+        for query in ("field=country", "value=DE", "field=city&value=DE"):
+            assert monitor.get(f"/api/mistakes?{query}").status == 400
         assert monitor.terminate() == 0
         assert not (monitor.folder / "monitor-state").exists()

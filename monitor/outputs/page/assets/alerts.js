@@ -58,7 +58,7 @@ function episodeItem(report, episode) {
 }
 
 /** Only a running monitor with a ledger has single predictions to show. */
-function mistakesLink(report, { model, alert, opened, resolved, change_start }) {
+function mistakesLink(report, { model, alert, opened, resolved, change_start, segment }) {
   if (!LIVE || !report.labels || !opened || report.models[model]?.task !== "binary") return null;
   const [kind, text] =
     alert === "false_positive_rise"
@@ -70,6 +70,10 @@ function mistakesLink(report, { model, alert, opened, resolved, change_start }) 
     start: change_start ?? opened,
     end: resolved ?? report.clock,
   });
+  for (const [field, value] of Object.entries(segment ?? {})) {
+    query.set("field", field);
+    query.set("value", value);
+  }
   return el("a", { href: `api/mistakes?${query}`, target: "_blank" }, text);
 }
 
