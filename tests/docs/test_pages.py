@@ -1,5 +1,6 @@
 """The manual is held against the code."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -11,6 +12,7 @@ from docs.generate import regenerated
 from monitor.config.load import make_config
 from monitor.data import limits
 from monitor.metrics.binary import BINARY
+from tests.support import sample_reports
 from tests.support.command import monitor
 from tests.support.streams import scored, window_of
 
@@ -85,6 +87,28 @@ def test_getting_started_can_be_followed(tmp_path, monkeypatch):
     assert "855" in table.output
     assert Path("report.html").exists()
     assert backfill.error is None
+
+
+def narrowed(whole, like):
+    if not isinstance(like, dict) or not like:
+        return whole
+    return {key: narrowed(whole[key], part) for key, part in like.items()}
+
+
+def test_the_example_report_is_a_part_of_the_real_one(tmp_path):
+    text, events, config = text_of("getting-started.md"), tmp_path / "e.jsonl", tmp_path / "c.yaml"
+    events.write_text(blocks(text, "json")[0])
+    config.write_text(blocks(text, "yaml")[0])
+    example = json.loads(blocks(text_of("metrics.md"), "json")[0])
+    real = monitor("report", str(events), "-c", str(config), "--json").json()
+    assert narrowed(real, example) == example
+
+
+def test_every_key_of_the_report_is_described():
+    section = text_of("metrics.md").split("## JSON report")[1].split("\n## ")[0]
+    report = sample_reports.late()
+    parts = report["events"], report["labels"], report["alerts"][0], report["models"]["default"]
+    assert set(report).union(*parts) <= set(re.findall(r"`(\w+)`", section))
 
 
 def test_the_example_metric_can_be_added(monkeypatch):
