@@ -17,7 +17,7 @@ from fastavro import parse_schema
 
 from monitor.data.arrays import Bools, Ints
 from monitor.data.limits import MAX_NESTING
-from monitor.decode.buffers import from_bytes, from_numpy, slices, to_mask
+from monitor.decode.buffers import from_bytes, from_numpy, only, sizes, slices, to_mask
 from monitor.decode.columns import Columns, Fault
 from monitor.decode.registry import wire
 from monitor.decode.registry.wire import LOST, Part, Spans, read_zigzag
@@ -151,9 +151,9 @@ class _Walk:
     def _union(self, node: Node, rows: Ints, at: Ints, wanted: Wanted, depth: int) -> Ints:
         index, at = read_zigzag(self.data, at)
         at[index.view(np.uint64) >= len(node)] = LOST
-        sizes = [_size(branch) for branch in node]
-        if not wanted and sizes and None not in sizes:
-            at += np.array(sizes).take(index, mode="clip")
+        widths = [_size(branch) for branch in node]
+        if not wanted and widths and None not in widths:
+            at += np.array(widths).take(index, mode="clip")
             return at
         wanted = {path: name for path, name in wanted.items() if self.schema.has(node, path)}
         for number, branch in enumerate(node):
@@ -260,7 +260,6 @@ def _logical_bytes(column: pa.Array, node: Node) -> pa.Array:
     if node.get("logicalType") == "decimal" and node["type"] != "string":
         return wire.decimals(column, node.get("scale", 0))
     if node.get("logicalType") == "uuid" and node.get("size") == 16:
-        whole = to_mask(pc.equal(pc.binary_length(column), from_numpy(np.array([16]))[0]))
-        column = column.take(from_numpy(np.arange(len(column)), whole))
+        column = only(column, sizes(column) == 16)
         return pa.ExtensionArray.from_storage(pa.uuid(), column.cast(pa.binary(16)))
     return column

@@ -14,6 +14,7 @@ from monitor.data.arrays import Array, Ints
 from monitor.data.events import Text
 from monitor.data.messages import Messages
 from monitor.data.time import UNDATED
+from monitor.decode.buffers import slices
 from monitor.sources.kafka.batches import HEADER, LOG_APPEND_TIME, Bodies, Run, UnreadableError
 
 SCHEMA_HEADER = "__value_schema_id"
@@ -193,11 +194,4 @@ def _schema_header(fields: _Fields, end: Ints) -> tuple[Ints, Ints] | None:
 
 
 def _binary(data: bytes, start: Ints, size: Ints) -> pa.Array:
-    """Arrow sees the spans and the gaps between them as one column, and takes every other row."""
-    edges = np.empty(2 * len(start), np.int64)
-    edges[0::2], edges[1::2] = start, start + np.maximum(size, 0)
-    buffers = [None, pa.py_buffer(edges), pa.py_buffer(data)]
-    with_gaps = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
-    present = pa.py_buffer(np.packbits(size >= 0, bitorder="little"))
-    every_other = pa.py_buffer(np.arange(0, len(edges), 2))
-    return with_gaps.take(pa.Array.from_buffers(pa.int64(), len(start), [present, every_other]))
+    return slices(np.frombuffer(data, np.uint8), start, start + np.maximum(size, 0), size >= 0)
