@@ -4,22 +4,20 @@ The writer's schema is walked once for a whole batch, with one position for each
 that nobody wants is stepped over, and costs nothing where its size is fixed.
 """
 
-import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from fastavro import parse_schema
 
 from monitor.data.arrays import Bools, Ints
 from monitor.data.limits import MAX_NESTING
 from monitor.decode.buffers import from_bytes, from_numpy, only, sizes, slices, to_mask
 from monitor.decode.columns import Columns, Fault
 from monitor.decode.registry import wire
+from monitor.decode.registry.avro_schema import RECORDS, AvroSchema, Node
 from monitor.decode.registry.wire import LOST, Part, Spans, read_zigzag
 
 MAX_ITEMS = 10_000
@@ -27,29 +25,24 @@ MAX_ITEMS = 10_000
 
 _SIZES = {"null": 0, "boolean": 1, "float": 4, "double": 8}
 _FLOATS = {"float": "<f4", "double": "<f8"}
-_RECORDS = ("record", "error")
 _TIME_UNITS = {"millis": "ms", "micros": "us", "nanos": "ns"}
 _LARGEST_COUNT = 2**24
 
-Node = Any
-"""A parsed schema: a name, a list for a union, or a dict."""
 Wanted = dict[str, str]
 """What is left of each dotted path, and the field's whole name. A path that has arrived is ""."""
 
 
-class AvroSchema:
-    def __init__(self, text: bytes, references: Iterable[bytes], names: Iterable[str]) -> None:
-        """Each of `references` may use those before it."""
-        self.named: dict[str, Node] = {}
-        for reference in references:
-            parse_schema(json.loads(reference), self.named, _write_hint=False)
-        self.root = parse_schema(json.loads(text), self.named, _write_hint=False)
-        self._wanted = {name: name for name in names if self.has(self.root, name)}
-        self._fields = list(dict.fromkeys(islice(self._paths(self.root), wire.MAX_FIELDS_LISTED)))
+class AvroRecord:
+    def __init__(self, schema: AvroSchema, names: Iterable[str]) -> None:
+        self._schema = schema
+        self._wanted = {name: name for name in names if schema.has(schema.root, name)}
+        self._fields = list(
+            dict.fromkeys(islice(schema.paths(schema.root), wire.MAX_FIELDS_LISTED))
+        )
 
     def read(self, payloads: Spans) -> Columns:
-        rows, walk = len(payloads.start), _Walk(self, payloads)
-        end = walk.value(self.root, np.arange(rows), payloads.start, self._wanted, 0)
+        rows, walk = len(payloads.start), _Walk(self._schema, payloads)
+        end = walk.value(self._schema.root, np.arange(rows), payloads.start, self._wanted, 0)
         absent = {name: np.ones(rows, bool) for name in walk.found}
         for name, parts in walk.found.items():
             absent[name][np.concatenate([numbers for numbers, _ in parts])] = False
@@ -64,37 +57,6 @@ class AvroSchema:
                 Fault.of(end != payloads.end, "invalid_avro"),
             ],
         )
-
-    def resolve(self, node: Node) -> tuple[str, Node]:
-        """The kind of a node, and its definition."""
-        if isinstance(node, list):
-            return "union", node
-        if isinstance(node, str):
-            return self.resolve(self.named.get(node, {"type": node}))
-        return node["type"], node
-
-    def has(self, node: Node, path: str) -> bool:
-        kind, node = self.resolve(node)
-        if not path or kind == "map":
-            return True
-        if kind == "union":
-            return any(self.has(branch, path) for branch in node)
-        head, _, rest = path.partition(".")
-        fields = node["fields"] if kind in _RECORDS else ()
-        return any(field["name"] == head and self.has(field["type"], rest) for field in fields)
-
-    def _paths(self, node: Node, path: Sequence[str] = (), within: Node = ()) -> Iterator[str]:
-        kind, node = self.resolve(node)
-        if kind == "union":
-            for branch in node:
-                yield from self._paths(branch, path, within) if branch != "null" else ()
-        elif kind in _RECORDS and node["name"] not in within:
-            for field in node["fields"]:
-                yield from self._paths(
-                    field["type"], (*path, field["name"]), (*within, node["name"])
-                )
-        elif path:
-            yield ".".join(path) + (".*" if kind == "map" else "")
 
 
 class _Walk:
@@ -114,14 +76,14 @@ class _Walk:
         kind, node = self.schema.resolve(node)
         if kind == "union":
             return self._union(node, rows, at, wanted, depth)
-        if kind not in (*_RECORDS, "array", "map"):
+        if kind not in (*RECORDS, "array", "map"):
             return self._scalar(kind, node, rows, at, wanted)
         if "" in wanted:
             self.found[wanted[""]].append((rows, wire.unreadable(len(rows))))
         if depth >= MAX_NESTING:
             self.too_deep[rows] = True
             return np.full(len(rows), LOST)
-        if kind not in _RECORDS:
+        if kind not in RECORDS:
             return self._blocks(node, rows, at, wanted, depth + 1)
         if by_name:  # Only these can recur.
             self.items[rows] += 1

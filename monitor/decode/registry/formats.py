@@ -80,9 +80,10 @@ class RegistryFormats:
             read = JsonFormat(self._names).read
             return lambda payloads: read(payloads.to_arrow())
         if schema.kind == "AVRO":
-            from monitor.decode.registry.avro import AvroSchema
+            from monitor.decode.registry.avro import AvroRecord
+            from monitor.decode.registry.avro_schema import AvroSchema
 
-            return AvroSchema(schema.text, schema.references.values(), self._names).read
+            return AvroRecord(AvroSchema(schema.text, schema.references.values()), self._names).read
         if schema.kind == "PROTOBUF":
             from monitor.decode.registry.descriptors import load, message_at
             from monitor.decode.registry.protobuf import ProtobufMessage

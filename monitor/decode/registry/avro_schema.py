@@ -1,0 +1,52 @@
+"""An Avro writer's schema, and the fields that it has."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from fastavro import parse_schema
+
+RECORDS = ("record", "error")
+
+Node = Any
+"""A parsed schema: a name, a list for a union, or a dict."""
+
+
+class AvroSchema:
+    def __init__(self, text: bytes, references: Iterable[bytes]) -> None:
+        """Each of `references` may use those before it."""
+        self.named: dict[str, Node] = {}
+        for reference in references:
+            parse_schema(json.loads(reference), self.named, _write_hint=False)
+        self.root = parse_schema(json.loads(text), self.named, _write_hint=False)
+
+    def resolve(self, node: Node) -> tuple[str, Node]:
+        """The kind of a node, and its definition."""
+        if isinstance(node, list):
+            return "union", node
+        if isinstance(node, str):
+            return self.resolve(self.named.get(node, {"type": node}))
+        return node["type"], node
+
+    def has(self, node: Node, path: str) -> bool:
+        kind, node = self.resolve(node)
+        if not path or kind == "map":
+            return True
+        if kind == "union":
+            return any(self.has(branch, path) for branch in node)
+        head, _, rest = path.partition(".")
+        fields = node["fields"] if kind in RECORDS else ()
+        return any(field["name"] == head and self.has(field["type"], rest) for field in fields)
+
+    def paths(self, node: Node, path: Sequence[str] = (), within: Node = ()) -> Iterator[str]:
+        kind, node = self.resolve(node)
+        if kind == "union":
+            for branch in node:
+                yield from self.paths(branch, path, within) if branch != "null" else ()
+        elif kind in RECORDS and node["name"] not in within:
+            for field in node["fields"]:
+                yield from self.paths(
+                    field["type"], (*path, field["name"]), (*within, node["name"])
+                )
+        elif path:
+            yield ".".join(path) + (".*" if kind == "map" else "")
