@@ -14,7 +14,6 @@ import numpy as np
 from benchmarks.late_labels_stream import COST, START, Shape, Stream, at, days, simulate
 from monitor.alerts.detector import Finding, View
 from monitor.alerts.episodes import EpisodeLog
-from monitor.alerts.evidence import Evidence
 from monitor.alerts.late.drift import COHORT_DRIFT, DriftState
 from monitor.alerts.record import Record
 from monitor.config.settings import Config
@@ -52,7 +51,7 @@ def findings(delays: Delays, first_day: int, last_day: int) -> Iterator[Finding]
         config=CONFIG,
         progress=at(START + last_day * DAY, CONFIG.maturity, finished=True),
         record=Record(),
-        fresh=Evidence(),
+        new_blocks=(),
         delays=delays,
     )
     return COHORT_DRIFT.step(state, view)

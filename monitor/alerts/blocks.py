@@ -44,9 +44,7 @@ class BlockQueue:
         """The blocks that can leave, in order, and how many frauds each has. A short queue is left
         alone while it has fewer frauds than are wanted."""
         self._drop_recreated(view)
-        rows = self.rows = (
-            concat([self.rows, view.fresh.blocks]) if view.fresh.blocks else self.rows
-        )
+        rows = self.rows = concat([self.rows, *view.new_blocks]) if view.new_blocks else self.rows
         order = np.zeros(0, np.intp)
         if rows and (len(rows) > _SHORT_QUEUE or _frauds(rows) >= wanted):
             blocks = group_rows([rows["partition"], rows["block"]])

@@ -1,16 +1,15 @@
 """What a detector is given, and what it answers. `registry.py` lists the detectors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar
 
 from monitor.alerts.budget import Path, days_per_false_alarm
-from monitor.alerts.evidence import Evidence
 from monitor.alerts.kinds import KINDS
 from monitor.alerts.record import Record
 from monitor.config.settings import Config, ModelSettings
 from monitor.data.progress import Progress
-from monitor.data.table import Series
+from monitor.data.table import Series, Table
 from monitor.data.time import DAY, UNDATED
 from monitor.delays import Delays
 
@@ -52,9 +51,9 @@ class View:
     config: Config
     progress: Progress
     record: Record
-    """Already holds `fresh`. In a report it runs past the clocks: never read beyond them."""
-    fresh: Evidence
-    """The model's evidence since the last step."""
+    """In a report it runs past the clocks: never read beyond them."""
+    new_blocks: Sequence[Table]
+    """The model's `Evidence.blocks` since the last step."""
     delays: Delays
     """Of all models."""
     threshold_changed: int = UNDATED

@@ -15,6 +15,7 @@ _RECENT = HOUR
 """A reader this close to the wall clock is live, even if it never quite has no lag."""
 _START_SLACK = 2 * DAY
 """How much earlier than a provisional episode's start mature data may show the same change."""
+_NO_RANK = (-1, 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +41,10 @@ class Entry:
     episode: Episode
     holders: dict[str, int] = field(default_factory=dict)
     """The paths that keep it open, and the delay of each one's data."""
-    rank: tuple[int, int] = (-1, 0)
+    rank: tuple[int, int] = _NO_RANK
     """Of the path, and the part of it, whose figures it shows."""
+    extra_costs: dict[str, float] = field(default_factory=dict)
+    """By path. One that judges mature data, or has let go, has seen only a part of the cost."""
     early: bool = False
     """A provisional path held it, so mature data is yet to pass over the same change."""
     fired_at: int | None = None
@@ -62,15 +65,17 @@ class EpisodeLog:
         earlier = self._ended_early(model, finding) if finding.delay else None
         if earlier and finding.time - finding.delay <= (earlier.episode.resolved or UNDATED):
             if finding.resolution is None:
-                _show(earlier, rank, finding)
+                _show(earlier, path, rank, finding)
         elif finding.resolution is None:
             entry = entry or self._start(model, finding)
             entry.holders[path] = finding.delay
             entry.early |= finding.provisional
-            _show(entry, rank, finding)
+            _show(entry, path, rank, finding)
         elif entry and path in entry.holders:
-            _show(entry, rank, finding)
+            _show(entry, path, rank, finding)
             del entry.holders[path]
+            if entry.rank == (rank, finding.part):
+                entry.rank = _NO_RANK
             # Mature data would go on holding for a whole maturity after a proven recovery.
             overtaken = finding.provisional and finding.resolution == "recovered"
             if not entry.holders or (overtaken and all(entry.holders.values())):
@@ -129,10 +134,17 @@ class EpisodeLog:
         return None
 
 
-def _show(entry: Entry, rank: int, finding: Finding) -> None:
+def _show(entry: Entry, path: str, rank: int, finding: Finding) -> None:
     if finding.resolution is None and not finding.provisional and entry.episode.provisional:
         entry.episode = replace(entry.episode, provisional=False)
-    if (rank, finding.part) >= entry.rank and (finding.baseline, finding.current) != (None, None):
+    if finding.extra_cost is not None:
+        entry.extra_costs[path] = finding.extra_cost
+        entry.episode = replace(entry.episode, extra_cost=max(entry.extra_costs.values()))
+    # Before anything has matured, a finding can say where and since when, but not by how much.
+    says = (finding.baseline, finding.current) != (None, None) or (
+        finding.change_start is not None and entry.episode.baseline is None
+    )
+    if says and (rank, finding.part) >= entry.rank:
         entry.rank = rank, finding.part
         # A path that joins an open episode may have missed its beginning.
         joins = (finding.change_start or UNDATED) > (entry.episode.opened or UNDATED)
@@ -142,7 +154,6 @@ def _show(entry: Entry, rank: int, finding: Finding) -> None:
             segment=finding.segment,
             baseline=finding.baseline,
             current=finding.current,
-            extra_cost=finding.extra_cost,
         )
 
 

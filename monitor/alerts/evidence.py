@@ -15,6 +15,7 @@ from monitor.data.time import DAY, HOUR, MINUTE, UNDATED
 BLOCK = 64
 """Offsets in a block: the finest order that the sudden path sees."""
 SEGMENT_SUMS = ("weight", "amount", "unpriced")
+_KEY_TYPES = {"series": np.int32, "partition": np.int32, "block": np.int64, "outcome": np.int8}
 
 
 class Outcome(IntEnum):
@@ -48,6 +49,10 @@ class Evidence:
     blocks: Table = field(default_factory=Table)
     """By `series`, `partition`, `block` and `outcome`: `events` and SEGMENT_SUMS. The key `time`
     is the latest of a row's events."""
+
+    @property
+    def rows(self) -> int:
+        return sum(map(len, self._tables().values()))
 
     def renamed(self, rename: Callable[[Series], Series | None]) -> "Evidence":
         return Evidence(**{name: table.renamed(rename) for name, table in self._tables().items()})
@@ -184,7 +189,8 @@ def _blocks(events: BinaryEvents, outcome: Ints, sums: dict[str, Array]) -> Tabl
     np.maximum.at(time, groups.of_row, events.time)
     count = sums["weight"] if sums["weight"] is events.weight else events.sign
     table = Table(
-        {name: key[groups.example].astype(np.int64) for name, key in keys.items()} | {"time": time},
+        {name: key[groups.example].astype(_KEY_TYPES[name]) for name, key in keys.items()}
+        | {"time": time},
         _summed(groups, {"events": count} | {name: sums[name] for name in SEGMENT_SUMS}),
         {"series": tuple(map(Series, events.model.names)), "partition": events.partition.names},
     )

@@ -1,6 +1,7 @@
 """Steps every model's detectors as the clocks move, and keeps the episodes that they find."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,14 +19,13 @@ from monitor.alerts.track import LOOK_BACK
 from monitor.config.settings import Config
 from monitor.data import codec
 from monitor.data.progress import Progress
-from monitor.data.table import merge
+from monitor.data.table import Table
 from monitor.data.time import DAY, HOUR, UNDATED, parse_duration
 from monitor.delays import Delays
 
 KEPT = LOOK_BACK + DAY
 """Of judged evidence: what a baseline has yet to learn, or may have to learn again."""
-_MAX_INBOX = 256
-_NOTHING = Evidence()
+_ROWS_AT_ONCE = 200_000
 _BEST_FIRST: tuple[Readiness, ...] = ("watching", "learning", "too_little_data")
 
 
@@ -82,8 +82,6 @@ class Watch:
 
     def absorb(self, evidence: Evidence) -> None:
         self._state.inbox.append(evidence)
-        if len(self._state.inbox) > _MAX_INBOX:
-            self._state.inbox = [combine(self._state.inbox, merge)]
 
     def advance(self, progress: Progress) -> None:
         clocks = replace(progress, wall=0, positions=dict(progress.positions))
@@ -126,14 +124,14 @@ class Watch:
         if threshold != model.threshold:
             model.threshold, model.threshold_changed = threshold, self._state.watermark
 
-    def _view(self, name: str, fresh: Evidence = _NOTHING) -> View:
+    def _view(self, name: str, blocks: Sequence[Table] = ()) -> View:
         model = self._state.models[name]
         return View(
             model=name,
             config=self._config,
             progress=self._progress,
             record=model.record,
-            fresh=fresh,
+            new_blocks=blocks,
             delays=self._delays,
             threshold_changed=model.threshold_changed,
         )
@@ -141,25 +139,33 @@ class Watch:
     def _step(self) -> None:
         state = self._state
         state.watermark = max(state.watermark, self._progress.watermark)
-        fresh = self._file_inbox()
+        blocks = self._file_inbox()
         closed = (self._progress.watermark // HOUR + self._progress.finished) * HOUR
         new_hour = self._progress.watermark > UNDATED and closed > state.closed_until
         retirements = self._retirements(closed) if new_hour else {}
         for name in sorted(state.models):
-            view = self._view(name, fresh.get(name, _NOTHING))
+            view = self._view(name, blocks.pop(name, ()))
             self._log(name, [*retirements.get(name, ()), *self._findings(view)])
             if new_hour:
                 _compact(view)
 
-    def _file_inbox(self) -> dict[str, Evidence]:
-        inbox, self._state.inbox = self._state.inbox, []
-        fresh = (inbox[0] if len(inbox) == 1 else combine(inbox)).by_model()
-        for name, evidence in fresh.items():
-            if name not in self._state.models:
-                self._state.models[name] = ModelState(self._config.for_model(name).threshold)
-                self._wake(name, self._state.models[name])
-            self._state.models[name].record.add(evidence)
-        return fresh
+    def _file_inbox(self) -> dict[str, list[Table]]:
+        """Adds it to the records, and returns each model's blocks. A few parts at a time, since a
+        report has all its evidence in the inbox at once."""
+        inbox, blocks = self._state.inbox[::-1], defaultdict(list)
+        self._state.inbox = []
+        while inbox:
+            some, rows = [], 0
+            while inbox and rows < _ROWS_AT_ONCE:
+                some.append(inbox.pop())
+                rows += some[-1].rows
+            for name, evidence in (combine(some) if some[1:] else some[0]).by_model().items():
+                if name not in self._state.models:
+                    self._state.models[name] = ModelState(self._config.for_model(name).threshold)
+                    self._wake(name, self._state.models[name])
+                self._state.models[name].record.add(evidence)
+                blocks[name].append(evidence.blocks)
+        return blocks
 
     def _findings(self, view: View) -> Iterator[tuple[str, int, Finding]]:
         for rank, (path, detector) in enumerate(DETECTORS.items()):

@@ -25,8 +25,9 @@ def logged(*words):
 
 def test_paths_share_an_episode_until_the_last_lets_go():
     words = ("sudden", 2, None), ("slow", 3, None), ("slow", 4, "recovered"), ("sudden", 5, None)
+    assert logged(*words[:2], words[3])[0].current == RANKS["slow"]
     (episode,) = logged(*words)
-    assert (episode.opened, episode.resolution, episode.current) == (2 * DAY, None, RANKS["slow"])
+    assert (episode.opened, episode.resolution, episode.current) == (2 * DAY, None, RANKS["sudden"])
     assert logged(*words, ("sudden", 6, "recovered"))[0].resolved == 6 * DAY
 
 
