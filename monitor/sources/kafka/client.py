@@ -2,7 +2,6 @@
 
 import logging
 import re
-import ssl
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -14,10 +13,8 @@ from pydantic import TypeAdapter
 from monitor.config.settings import Kafka
 from monitor.data.limits import MAX_MESSAGE_BYTES
 from monitor.errors import ConfigError
-
-Options = dict[str, Any]
-
-SECRETS = ("sasl_plain_password", "ssl_password", "proxy_url", "socks5_proxy")
+from monitor.sources.kafka.option_error import wrong_option
+from monitor.sources.kafka.security import PASSWORD_MECHANISMS, Options, secure
 
 _DEFAULTS: Options = {
     "client_id": "monitor",
@@ -64,10 +61,9 @@ _KNOWN: Options = {
     "ssl_password_file": None,
 }
 _OBJECTS = ("ssl_context", "sasl_oauth_token_provider")
-_PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _CHOICES = {
     "security_protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
-    "sasl_mechanism": (*_PASSWORD_MECHANISMS, "GSSAPI", "OAUTHBEARER", "AWS_MSK_IAM"),
+    "sasl_mechanism": (*PASSWORD_MECHANISMS, "GSSAPI", "OAUTHBEARER", "AWS_MSK_IAM"),
     "compression_type": ("gzip", "snappy", "lz4", "zstd"),
 }
 
@@ -98,17 +94,9 @@ def _options(settings: Kafka, accepted: Options) -> Options:
     options: Options = (
         _DEFAULTS | given | {"bootstrap_servers": _servers(settings.bootstrap_servers)}
     )
-    for secret in ("sasl_plain_password", "ssl_password"):
-        _read_secret(options, secret)
     _check_timeouts(KafkaConsumer.DEFAULT_CONFIG | options)
-    _check_security(options)
-    if options.get("security_protocol", "").endswith("SSL") and "ssl_context" not in options:
-        options["ssl_context"] = _tls_context(options)
+    secure(options)
     return {name: value for name, value in options.items() if name in accepted}
-
-
-def _wrong(name: str, problem: str) -> ConfigError:
-    return ConfigError(f"kafka.options.{name} {problem}")
 
 
 def _parse(name: str, value: Any) -> Any:
@@ -116,17 +104,17 @@ def _parse(name: str, value: Any) -> Any:
     if name not in _KNOWN:
         nearest = get_close_matches(name.replace(".", "_"), _KNOWN, 1)
         hint = f"; did you mean {nearest[0]}?" if nearest else ""
-        raise _wrong(name, f"is not a kafka-python option{hint}")
+        raise wrong_option(name, f"is not a kafka-python option{hint}")
     if name in _REFUSED:
         if name in _GUARANTEES and str(value).lower() == str(_GUARANTEES[name]).lower():
             return _GUARANTEES[name]
-        raise _wrong(name, f"cannot be set: {_REFUSED[name]}")
+        raise wrong_option(name, f"cannot be set: {_REFUSED[name]}")
     if name == "api_version":
         return _api_version(value)
     if name in _CHOICES:
         return _choice(name, value)
     if name.endswith(("_url", "_proxy")) and not re.match(r"(socks5h?|http)://", str(value)):
-        raise _wrong(name, "must start with socks5://, socks5h:// or http://")
+        raise wrong_option(name, "must start with socks5://, socks5h:// or http://")
     return _typed(name, value)
 
 
@@ -137,13 +125,13 @@ def _typed(name: str, value: Any) -> Any:
         try:
             return TypeAdapter(kind).validate_python(value)
         except ValueError:
-            raise _wrong(name, f"must be {words}") from None
+            raise wrong_option(name, f"must be {words}") from None
     if name in _OBJECTS or not isinstance(default, str | None):
         if isinstance(value, str):
-            raise _wrong(name, "takes a Python object, so it cannot be given as text")
+            raise wrong_option(name, "takes a Python object, so it cannot be given as text")
         return value
     if isinstance(value, bool) or not isinstance(value, str | int | Path):
-        raise _wrong(name, "must be text: put it in quotes")
+        raise wrong_option(name, "must be text: put it in quotes")
     return str(value)
 
 
@@ -151,7 +139,7 @@ def _choice(name: str, value: object) -> str:
     for choice in _CHOICES[name]:
         if choice.lower() == str(value).lower():
             return choice
-    raise _wrong(name, f"must be one of {', '.join(_CHOICES[name])}")
+    raise wrong_option(name, f"must be one of {', '.join(_CHOICES[name])}")
 
 
 def _api_version(value: object) -> tuple[int, ...] | None:
@@ -163,7 +151,7 @@ def _api_version(value: object) -> tuple[int, ...] | None:
         return None
     version = tuple(int(part) for part in re.findall(r"\d+", str(value)))
     if len(version) not in (2, 3) or version < (1, 0):
-        raise _wrong("api_version", "must be a Kafka version from 1.0 on, such as 2.8")
+        raise wrong_option("api_version", "must be a Kafka version from 1.0 on, such as 2.8")
     return version
 
 
@@ -175,62 +163,8 @@ def _servers(servers: Sequence[str]) -> list[str]:
     return list(servers)
 
 
-def _read_secret(options: Options, name: str) -> None:
-    if (path := options.get(f"{name}_file")) is None:
-        return
-    if name in options:
-        raise _wrong(name, f"and {name}_file are both set: keep one")
-    try:
-        options[name] = Path(path).read_text("utf-8").rstrip("\r\n")
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", "it is not text")
-        raise _wrong(f"{name}_file", f"cannot be read: {reason}") from None
-
-
 def _check_timeouts(options: Options) -> None:
     wait, idle = options["fetch_max_wait_ms"], options["connections_max_idle_ms"]
     if not wait < options["request_timeout_ms"] < idle:
         bounds = f"fetch_max_wait_ms ({wait}) and connections_max_idle_ms ({idle})"
-        raise _wrong("request_timeout_ms", f"must lie between {bounds}")
-
-
-def _check_security(options: Options) -> None:
-    protocol = options.get("security_protocol", "PLAINTEXT")
-    for name in options:
-        layer = name.partition("_")[0].upper()
-        if layer in ("SSL", "SASL") and layer not in protocol:
-            raise _wrong(name, f"would be ignored: security_protocol {protocol} has no {layer}")
-    needed = ["sasl_mechanism"] if "SASL" in protocol else []
-    mechanism = options.get("sasl_mechanism")
-    if mechanism in _PASSWORD_MECHANISMS:
-        needed += ["sasl_plain_username", "sasl_plain_password"]
-    if mechanism == "OAUTHBEARER":
-        needed += ["sasl_oauth_token_provider"]
-    for name in needed:
-        if name not in options:
-            raise _wrong(name, f"is needed with {mechanism or protocol}")
-
-
-def _tls_context(options: Options) -> ssl.SSLContext:
-    """Built here so that a wrong file is a config error, not a connection that keeps failing."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = options.get("ssl_check_hostname", True)
-    # With no password at all, OpenSSL would ask for one on the terminal.
-    key = options.get("ssl_keyfile"), options.get("ssl_password", "")
-    loaders: Options = {
-        "ssl_cafile": context.load_verify_locations,
-        "ssl_crlfile": context.load_verify_locations,
-        "ssl_certfile": lambda path: context.load_cert_chain(path, *key),
-        "ssl_ciphers": context.set_ciphers,
-    }
-    for name in loaders.keys() & options.keys():
-        try:
-            loaders[name](options[name])
-        except OSError as error:
-            hint = "; check ssl_keyfile and ssl_password too" if name == "ssl_certfile" else ""
-            raise _wrong(name, f"cannot be loaded: {error.strerror or error}{hint}") from None
-    if "ssl_cafile" not in options:
-        context.load_default_certs()
-    if "ssl_crlfile" in options:
-        context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
-    return context
+        raise wrong_option("request_timeout_ms", f"must lie between {bounds}")

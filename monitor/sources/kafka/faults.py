@@ -7,7 +7,7 @@ from typing import Any
 from kafka.errors import KafkaError
 
 from monitor.errors import MonitorError
-from monitor.sources.kafka.client import SECRETS
+from monitor.sources.kafka.security import SECRETS
 
 _CAUSES = {
     "DNS Resolution": "the name does not resolve",
