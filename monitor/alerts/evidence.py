@@ -7,10 +7,11 @@ from enum import IntEnum
 import numpy as np
 
 from monitor.config.settings import Config
-from monitor.data.arrays import Array, Floats, Groups, Ints, group_rows
+from monitor.data.arrays import Array, Floats, Ints, group_rows
 from monitor.data.events import NO_OFFSET, Batch, BinaryEvents, Events
 from monitor.data.table import Series, Table, concat, tally
 from monitor.data.time import DAY, HOUR, MINUTE, UNDATED
+from monitor.summaries.moments import moments
 
 BLOCK = 64
 """Offsets in a block: the finest order that the sudden path sees."""
@@ -82,7 +83,7 @@ def gather(batch: Batch, config: Config) -> Evidence:
     parts = []
     if events := batch.binary:
         outcome = 2 * events.truth.astype(np.int8) + events.flagged
-        sums = _sums(events.weight, events.sign, events.amount)
+        sums = moments(events.weight, events.sign, events.amount)
         periods = _periods(events, outcome, sums, config)
         scores = _scores(events, sums, config)
         blocks = Table() if config.maturity else _blocks(events, outcome, sums)
@@ -90,10 +91,10 @@ def gather(batch: Batch, config: Config) -> Evidence:
     if numbers := batch.regression:
         error = np.abs(numbers.prediction - numbers.actual)
         outcome = np.where(np.isnan(error), Outcome.NO_ACTUAL, Outcome.ERROR)
-        parts.append(_periods(numbers, outcome, _sums(numbers.weight, 1.0, error), config))
+        parts.append(_periods(numbers, outcome, moments(numbers.weight, 1.0, error), config))
     if classes := batch.multiclass:
         outcome = np.full(len(classes), Outcome.MULTICLASS)
-        sums = _sums(classes.weight, 1.0, np.zeros(len(classes)))
+        sums = moments(classes.weight, 1.0, np.zeros(len(classes)))
         parts.append(_periods(replace(classes, segments={}), outcome, sums, config))
     return parts[0] if len(parts) == 1 else combine(parts)
 
@@ -102,46 +103,14 @@ def floored(time: Ints, period: int) -> Ints:
     return np.maximum(time // period * period, UNDATED)
 
 
-def _sums(weight: Floats, sign: Floats | float, amount: Floats) -> dict[str, Array]:
-    """What each event adds. Columns that are equal share one array, which is then summed once."""
-    missing = np.isnan(amount)
-    amount = np.where(missing, 0.0, amount) if missing.any() else amount
-    if np.all(weight == 1) and np.all(sign == 1):
-        signed, weight2, weighted, weight2_amount, unpriced = (
-            weight,
-            weight,
-            amount,
-            amount,
-            missing,
-        )
-    else:
-        signed = weight * sign
-        weight2, weighted, unpriced = signed * weight, signed * amount, signed * missing
-        weight2_amount = weighted * weight
-    return {
-        "weight": signed,
-        "amount": weighted,
-        "unpriced": unpriced,
-        "weight2": weight2,
-        "weight2_amount": weight2_amount,
-        "amount2": weight2_amount * amount,
-    }
-
-
-def _summed(groups: Groups, columns: dict[str, Array]) -> dict[str, Floats]:
-    distinct = {id(column): column for column in columns.values()}
-    nothing = np.zeros(len(groups.example))
-    sums = {key: groups.sum(c) if c[0] or c.any() else nothing for key, c in distinct.items()}
-    return {name: sums[id(column)] for name, column in columns.items()}
-
-
 def _periods(events: Events, outcome: Ints, sums: dict[str, Array], config: Config) -> Evidence:
     limits = [settings.alerts for settings in (config, *config.models.values())]
     by_minute = any(a.min_recall is not None or a.max_cost_per_event is not None for a in limits)
     period = MINUTE if by_minute else HOUR
     fields = (text.codes for text in (events.model, *events.segments.values()))
     cells = group_rows([events.time // period, outcome, *fields])
-    events, sums = events.take(cells.example), _summed(cells, sums)
+    events, sums = events.take(cells.example), cells.sums(sums)
+    del sums["events"]
     keys = {"time": floored(events.time, period), "outcome": outcome[cells.example]}
     totals = tally(events, keys, sums, segments=False)
     if not events.segments:
@@ -161,7 +130,7 @@ def _scores(events: BinaryEvents, sums: dict[str, Array], config: Config) -> Tab
     return Table(
         {"series": events.model.codes[rows], "time": floored(events.time[rows], DAY)}
         | {"bin": bins[rows]},
-        _summed(groups, {name: sums[name] for name in ("weight", "weight2")}),
+        groups.sums({name: sums[name] for name in ("weight", "weight2")}),
         {"series": tuple(map(Series, events.model.names))},
     ).take(~np.isnan(events.score[rows]))
 
@@ -187,11 +156,10 @@ def _blocks(events: BinaryEvents, outcome: Ints, sums: dict[str, Array]) -> Tabl
     groups = group_rows(list(keys.values()))
     time = np.full(len(groups.example), UNDATED)
     np.maximum.at(time, groups.of_row, events.time)
-    count = sums["weight"] if sums["weight"] is events.weight else events.sign
     table = Table(
         {name: key[groups.example].astype(_KEY_TYPES[name]) for name, key in keys.items()}
         | {"time": time},
-        _summed(groups, {"events": count} | {name: sums[name] for name in SEGMENT_SUMS}),
+        groups.sums({name: sums[name] for name in ("events", *SEGMENT_SUMS)}),
         {"series": tuple(map(Series, events.model.names)), "partition": events.partition.names},
     )
     return table.take(table["block"] != NO_OFFSET // BLOCK)

@@ -1,7 +1,7 @@
 """Array types, and the few array operations that every stage needs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,15 @@ class Groups(NamedTuple):
 
     def sum(self, values: Array) -> Floats:
         return sum_into(self.example.shape, self.of_row, values)
+
+    def sums(self, columns: Mapping[str, Array]) -> dict[str, Floats]:
+        """An array that stands under several names is summed once, and one of zeros not at all."""
+        distinct = {id(column): column for column in columns.values()}
+        nothing = np.zeros(len(self.example))
+        sums = {
+            key: self.sum(c) if c[:1].any() or c.any() else nothing for key, c in distinct.items()
+        }
+        return {name: sums[id(column)] for name, column in columns.items()}
 
 
 def group_rows(keys: Sequence[Array]) -> Groups:

@@ -59,7 +59,7 @@ class Table:
         groups = group_rows([self.keys[name] for name in by])
         return Table(
             {name: self.keys[name][groups.example] for name in by},
-            {name: groups.sum(column) for name, column in self.sums.items()},
+            groups.sums(self.sums),
             {name: names for name, names in self.names.items() if name in by},
         )
 
@@ -139,7 +139,7 @@ def tally(
     # The events are summed once, by all fields together; each series adds up those few cells.
     cells = group_rows([*keys.values(), events.model.codes, *fields])
     cell_keys = {name: key[cells.example].astype(np.int64) for name, key in keys.items()}
-    cell_sums = {name: cells.sum(values) for name, values in sums.items()}
+    cell_sums = cells.sums(sums)
     return merge(
         Table({"series": codes} | cell_keys, cell_sums, {"series": names})
         for codes, names in series_of(events.take(cells.example))

@@ -12,6 +12,7 @@ from monitor.data.events import Batch, BinaryEvents, Truth
 from monitor.data.table import Series, Table, tally
 from monitor.data.time import MINUTE, UNDATED
 from monitor.delays.grid import delay_bins, first_step, pulse_slot
+from monitor.summaries.moments import moments
 
 UNDATED_BIN = -1
 
@@ -131,17 +132,10 @@ def _bins(events: BinaryEvents, rows: Ints) -> Ints:
 
 
 def _moments(events: BinaryEvents, rows: Ints, groups: Groups) -> dict[str, Floats]:
-    weight, amount, sign = events.weight[rows], events.amount[rows], events.sign[rows]
-    missing = np.isnan(amount)
-    amount = weight * np.where(missing, 0.0, amount)
-    moments = {
-        "weight2": weight * weight,
-        "amount": amount,
-        "weight2_amount": weight * amount,
-        "amount2": amount * amount,
-        "unpriced": weight * missing,
-    }
-    return {name: groups.sum(sign * values) for name, values in moments.items()}
+    sums = moments(events.weight[rows], events.sign[rows], events.amount[rows])
+    return groups.sums(
+        {name: values for name, values in sums.items() if name not in ("events", "weight")}
+    )
 
 
 def _segments(events: BinaryEvents, step: int) -> Table:

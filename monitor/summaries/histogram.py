@@ -16,6 +16,7 @@ import numpy as np
 from monitor.data.arrays import Bools, Groups, Ints, group_rows
 from monitor.data.events import BinaryEvents, Truth
 from monitor.data.table import Table, concat, series_of
+from monitor.summaries.moments import moments
 from monitor.summaries.scale import code_of
 
 MODEL_BINS = 4096
@@ -30,21 +31,12 @@ _EDGE_SHARE = 32
 
 def summarise_scores(events: BinaryEvents, bucket: Ints) -> Table:
     counted = ~np.isnan(events.score) & (events.weight > 0)
-    events, bucket = events.take(counted), bucket[counted]
+    events, bucket = events.take(counted), bucket if counted.all() else bucket[counted]
     if not len(events):
         return Table()
-    code, weight, unpriced = (
-        code_of(events.score),
-        events.sign * events.weight,
-        np.isnan(events.amount),
-    )
+    code, each = code_of(events.score), moments(events.weight, events.sign, events.amount)
     keys = {"bucket": bucket, "truth": events.truth, "low": code, "high": code}
-    sums = {
-        "events": events.sign,
-        "weight": weight,
-        "amount": weight * np.where(unpriced, 0, events.amount),
-        "unpriced": weight * unpriced,
-    }
+    sums = {name: each[name] for name in ("events", "weight", "amount", "unpriced")}
     by_score = np.argsort(code)
     return concat(
         compact(Table({"series": series} | keys, sums, {"series": names}), by_score)
@@ -74,7 +66,7 @@ def compact(table: Table, by_score: Ints | None = None) -> Table:
         "low": low[starts][bins],
         "high": np.maximum.reduceat(high, starts)[bins],
     }
-    return Table(keys, {name: cells.sum(sums) for name, sums in table.sums.items()}, table.names)
+    return Table(keys, cells.sums(table.sums), table.names)
 
 
 def _sorted_rows(histograms: Groups, low: Ints, by_score: Ints | None) -> tuple[Ints, Ints]:

@@ -8,6 +8,7 @@ from monitor.config.settings import Config
 from monitor.data.arrays import Ints
 from monitor.data.events import BinaryEvents, MulticlassEvents, Truth
 from monitor.data.table import Table, concat, tally
+from monitor.summaries.moments import moments
 from monitor.summaries.scale import code_of
 
 _SMALLEST_LIKELIHOOD = np.finfo(float).eps
@@ -20,24 +21,16 @@ class Scored(IntEnum):
 
 
 def summarise_outcomes(events: BinaryEvents, bucket: Ints, config: Config) -> Table:
-    """Keys: `truth`, `flagged`, `scored`. Sums that end in 2 are of squares, for intervals."""
+    """Keys: `truth`, `flagged`, `scored`."""
     raw = np.array([config.for_model(name).score_scale == "raw" for name in events.model.names])
-    unscored, unpriced = np.isnan(events.score), np.isnan(events.amount)
+    unscored = np.isnan(events.score)
     scored = np.where(raw, Scored.RAW, Scored.PROBABILITY)[events.model.codes] * ~unscored
     score = np.where(unscored, 0, events.score)
     error = np.minimum(np.abs(score - (events.truth == Truth.FRAUD)), 1)
-    weight = events.sign * events.weight
-    weight2 = weight * events.weight
-    amount = np.where(unpriced, 0, events.amount)
-    sums = {
-        "events": events.sign,
-        "weight": weight,
-        "weight2": weight2,
-        "unpriced_events": events.sign * unpriced,
-        "unpriced": weight * unpriced,
-        "amount": weight * amount,
-        "weight2_amount": weight2 * amount,
-        "amount2": weight2 * amount * amount,
+    sums = moments(events.weight, events.sign, events.amount)
+    weight = sums["weight"]
+    sums |= {
+        "unpriced_events": events.sign * np.isnan(events.amount),
         "score": weight * score,
         "squared_error": weight * error * error,
         "log_loss": weight * -np.log(np.maximum(1 - error, _SMALLEST_LIKELIHOOD)),
