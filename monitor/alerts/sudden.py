@@ -79,18 +79,29 @@ class _Search:
     view: View
     frauds: int
 
-    def run(self, samples: Floats) -> Iterator[Finding]:
+    def run(self, samples: Floats, repriced: bool) -> Iterator[tuple[int, Finding]]:
+        """Each finding, with the number of samples that led up to it."""
+        view, memory, alert, before = self.view, self.memory, self.jump.alert, 0
+        if repriced and not self.jump.is_share:
+            yield from ((0, f) for f in self.start_anew(int(samples[0, Column.TIME]), "restarted"))
+        if view.starts_anew(alert, memory.normal_since):
+            memory.normal_since, resolution = view.normal_since(alert)
+            before = int(np.searchsorted(samples[:, Column.TIME], memory.normal_since))
+            yield from self._scan(samples[:before], 0)
+            yield from ((before, f) for f in self.start_anew(memory.normal_since, resolution))
+        yield from self._scan(samples, before)
+
+    def _scan(self, samples: Floats, at: int) -> Iterator[tuple[int, Finding]]:
         memory = self.memory
-        while len(samples):
+        while at < len(samples):
             if memory.alarm:
-                used, recovered = self._await_recovery(memory.alarm, samples)
-                yield self._finding(memory.alarm, samples[used - 1], recovered)
-                memory.alarm = None if recovered else memory.alarm
+                used, recovered = self._await_recovery(memory.alarm, samples[at:])
             else:
-                used = self._await_jump(samples)
-                if memory.alarm:
-                    yield self._finding(memory.alarm, samples[used - 1], recovered=False)
-            samples = samples[used:]
+                used, recovered = self._await_jump(samples[at:]), False
+            at += used
+            if memory.alarm:
+                yield at, self._finding(memory.alarm, samples[at - 1], recovered)
+                memory.alarm = None if recovered else memory.alarm
 
     def start_anew(self, time: int, resolution: str) -> Iterator[Finding]:
         if self.memory.alarm:
@@ -213,16 +224,9 @@ class Sudden:
         if len(samples):
             costs, state.costs = state.costs, repr(view.settings.cost)
             repriced = costs != state.costs
-        for search in _searches(state, view):
-            alert, memory, before = search.jump.alert, search.memory, 0
-            if repriced and not search.jump.is_share:
-                yield from search.start_anew(int(samples[0, Column.TIME]), "restarted")
-            if view.starts_anew(alert, memory.normal_since):
-                memory.normal_since, resolution = view.normal_since(alert)
-                before = int(np.searchsorted(samples[:, Column.TIME], memory.normal_since))
-                yield from search.run(samples[:before])
-                yield from search.start_anew(memory.normal_since, resolution)
-            yield from search.run(samples[before:])
+        # Timestamps may tie or be absent, so they cannot tell which tests held at once.
+        found = [pair for s in _searches(state, view) for pair in s.run(samples, repriced)]
+        yield from (finding for _, finding in sorted(found, key=lambda pair: pair[0]))
 
     def _hand_over(self, state: SuddenState, view: View) -> Iterator[Finding]:
         """An open alarm is held until mature data has had its say on the same time."""

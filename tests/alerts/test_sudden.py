@@ -143,3 +143,10 @@ def test_a_file_of_many_chunks_has_the_same_episodes(monkeypatch):
     monkeypatch.setattr("monitor.alerts.blocks._CHUNK", 7)
     assert expected
     assert_same(episodes(report(rows)), expected)
+
+
+def test_one_jump_in_cost_is_one_episode_without_timestamps():
+    rows = stream([0.8, 0.4, 0.8, 0.4], ROWS, None)
+    expected = episodes(report(rows), "cost_rise")
+    assert [e.resolution for e in expected] == ["recovered", None]
+    assert_same(episodes(live(rows, cuts=100), "cost_rise"), expected)
