@@ -24,6 +24,8 @@ _SKEW = 1.2
 _YOUNG_ODDS = 1000
 _OVERSHOOT = 1.0
 """Misses come in lumps that overshoot the limit, which makes alarms rarer than it says."""
+_CLEARLY = 1.5
+"""A `delta` is about half of its jump, so this is three quarters."""
 _EVIDENCE = 7.0, 14.0
 """The range of the log-likelihood ratio that an alarm needs."""
 
@@ -118,6 +120,12 @@ def likeliest_split(values: Floats, earliest: int) -> int:
     before = np.arange(1, len(values))
     sureness = np.cumsum(values.mean() - values)[:-1] / np.sqrt(before * before[::-1])
     return earliest + int(np.argmax(sureness[earliest - 1 :]))
+
+
+def jump_to_rule_out(setups: list[Setup], seen: float) -> Setup:
+    """The mildest. The brief ones take long to rule out, which a large jump is spared."""
+    lasting = [s for s in setups if s.until == np.inf and seen > _CLEARLY * s.delta]
+    return min(lasting or setups)
 
 
 def recovery_line(healthy: Floats, setup: Setup) -> float:

@@ -12,7 +12,14 @@ import numpy as np
 
 from monitor.alerts.blocks import BlockQueue, Column, Sampler
 from monitor.alerts.detector import Finding, Readiness, View
-from monitor.alerts.jumps import JUMPS, Jump, Setup, likeliest_split, recovery_line
+from monitor.alerts.jumps import (
+    JUMPS,
+    Jump,
+    Setup,
+    jump_to_rule_out,
+    likeliest_split,
+    recovery_line,
+)
 from monitor.alerts.likelihood import cusum
 from monitor.alerts.measures import COST, MISSES
 from monitor.alerts.river_drift import page_hinkley
@@ -159,12 +166,14 @@ class _Search:
 
     def _locate(self) -> None:
         memory, samples = self.memory, self.memory.samples
-        split = likeliest_split(self._values(samples), _FEWEST_FRAUDS // self.frauds // 2)
+        values = self._values(samples)
+        split = likeliest_split(values, _FEWEST_FRAUDS // self.frauds // 2)
         healthy, bad = samples[:split], samples[split:].sum(axis=0)
         if not self.jump.matters(healthy.sum(axis=0), bad):
             memory.keep(samples[:0], fit=False)
             return
-        mildest = min(setup for setup, _ in self._tests())
+        seen = values[split:].mean() - values[:split].mean()
+        mildest = jump_to_rule_out([setup for setup, _ in self._tests()], seen)
         memory.keep(healthy[-_REFERENCE:], fit=True)
         line = recovery_line(self._values(memory.samples), mildest)
         memory.alarm = Alarm(int(healthy[-1, Column.TIME]), line, mildest.threshold, bad, bad)

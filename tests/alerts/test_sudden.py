@@ -150,3 +150,8 @@ def test_one_jump_in_cost_is_one_episode_without_timestamps():
     expected = episodes(report(rows), "cost_rise")
     assert [e.resolution for e in expected] == ["recovered", None]
     assert_same(episodes(live(rows, cuts=100), "cost_rise"), expected)
+
+
+def test_a_relapse_is_seen_in_a_burst_with_few_frauds():
+    rows = stream([0.8, 0.4, 0.8, 0.4], ROWS, BURST, fraud_rate=0.01)
+    assert [e.resolution for e in episodes(report(rows), "recall_drop")] == ["recovered", None]
