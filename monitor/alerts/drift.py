@@ -60,7 +60,8 @@ class Drift(SlowDetector[DriftState]):
         total, track = self._total(state), state.tracks[TOTAL]
         assert total is not None
         budget = view.days_per_false_alarm(self.alert, "slow")
-        trial = Trial(total, self.change, HOUR, budget, partial(self._hours, view))
+        read = partial(self._hours, view)
+        trial = Trial(total, self.change, HOUR, budget, read, state.calendar.fresh_until)
         episodes = [(UNDATED, end if track.alarm else track.calm_since)]
         hours = trial.read(start, end)
         with_data = hours.starts[hours.exposure[:, 0] > 0]
@@ -88,7 +89,8 @@ class Drift(SlowDetector[DriftState]):
         budget = view.days_per_false_alarm(self.alert, "segments")
         # Among many segments, some are sure to have had a lucky baseline.
         change = replace(self.change, caution=Change.caution)
-        trial = Trial(baseline, change, DAY, budget, partial(self._days, view))
+        read = partial(self._days, view)
+        trial = Trial(baseline, change, DAY, budget, read, state.calendar.fresh_until)
         events = list(track.scan(days, trial, muted))
         # The total's data is the witness that the segment alone has fallen silent.
         alarm, witnessed = track.alarm, min(state.data_until, end)
@@ -110,7 +112,7 @@ class Drift(SlowDetector[DriftState]):
 
     def _figures(self, state: DriftState, view: View, alarm: Alarm, part: int) -> Finding:
         start, end = max(alarm.start, alarm.bad_until - QUARANTINE), alarm.bad_until
-        series, shown = (alarm.series if part == SEGMENTS else None), alarm.bad
+        series, shown = (alarm.series if part == SEGMENTS else None), alarm.shown
         if part == TOTAL and (segments := self._segments(state, view)) and len(segments.rate):
             whole_days = self.measure.delay(view) > LONG_MATURITY
             days = self._days(view, start // DAY * DAY, end // DAY * DAY if whole_days else end)
@@ -124,7 +126,7 @@ class Drift(SlowDetector[DriftState]):
             segment=None if series is None else view.record.segment_names[series],
             baseline=self.measure.shown(shown.expected, shown.exposure),
             current=self.measure.shown(shown.harm, shown.exposure),
-            extra_cost=self._cost(view, alarm.bad.harm - alarm.bad.expected, start, end),
+            extra_cost=self._cost(view, alarm.shown.harm - alarm.shown.expected, start, end),
         )
 
     def _cost(self, view: View, extra_harm: float, start: int, end: int) -> float | None:

@@ -29,6 +29,10 @@ class Calendar:
     """Learned since the baseline became usable."""
     had_lesson: bool = False
 
+    @property
+    def fresh_until(self) -> int:
+        return self.learned_until if self.weeks * WEEK <= QUARANTINE else UNDATED
+
 
 @dataclass
 class SlowState:

@@ -47,6 +47,12 @@ class Alarm:
     """The evidence for the change since the alarm opened."""
     recovery: float = 0.0
     """The evidence against it since `bad_until`."""
+    correction: float = 1.0
+    """On what is expected, for people, where the baseline has learned a part of the change."""
+
+    @property
+    def shown(self) -> Tally:
+        return self.bad._replace(expected=self.bad.expected * self.correction)
 
 
 class Event(NamedTuple):
@@ -64,6 +70,8 @@ class Trial:
     period: int
     days_per_false_alarm: float
     read: Callable[[int, int], Periods]
+    fresh_until: int = UNDATED
+    """The end of a young baseline, which takes its weeks with no quarantine."""
 
     @property
     def sizes(self) -> Floats:
@@ -139,7 +147,11 @@ class Track:
         bad = recent.take(slice(len(ratios) - 1 - age, None))
         tally = Tally(*_tallies(bad, baseline).sum(axis=0).tolist())
         ruled_out = float(np.sign(trial.sizes[size])) * _size_to_rule_out(tally, baseline)
-        return Alarm(series, int(bad.starts[0]), ruled_out, now, tally, tally, now)
+        alarm = Alarm(series, int(bad.starts[0]), ruled_out, now, tally, tally, now)
+        before = Tally(*_tallies(recent, baseline)[: len(ratios) - 1 - age].sum(axis=0).tolist())
+        if alarm.start < trial.fresh_until and before.exposure >= baseline.daily_exposure[0]:
+            return replace(alarm, correction=before.harm / before.expected)
+        return alarm
 
     def _await_recovery(self, alarm: Alarm, periods: Periods, trial: Trial) -> tuple[int, Event]:
         baseline = trial.baseline.only(alarm.series)

@@ -273,3 +273,10 @@ def test_years_without_labels_raise_no_alert():
     rows = weeks([0.8] * 150, a_day=100, fraud_rate=0.5)
     truth = np.where(rows.time < START + 28 * DAY, rows.truth, Truth.UNLABELLED)
     assert not episodes(report(replace(rows, truth=truth)), "recall_drop")
+
+
+def test_a_drop_within_the_first_week_is_measured_from_the_days_before_it():
+    rows = stream([0.8, 0, 0], 90_000, 18 * DAY, fraud_rate=0.05)
+    expected = episodes(report(rows), "recall_drop")
+    assert [e.baseline for e in expected] == [pytest.approx(0.8, abs=0.02)]
+    assert_same(episodes(live(rows), "recall_drop"), expected)
