@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[Any]
 Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
+Hashes = NDArray[np.uint64]
 Ints = NDArray[np.signedinteger[Any]]
 
 
@@ -28,6 +29,16 @@ def total(values: Array, axis: int | tuple[int, ...]) -> Floats:
 def sum_into(shape: tuple[int, ...], cell: Ints, values: Array) -> Floats:
     """An array of sums, given each value's flat index in it."""
     return np.bincount(cell, values, math.prod(shape)).astype(float, copy=False).reshape(shape)
+
+
+def mix(values: Hashes) -> Hashes:
+    """The finaliser of SplitMix64, in place. Its results are stored, so it can never change."""
+    values ^= values >> 30
+    values *= np.uint64(0xBF58476D1CE4E5B9)
+    values ^= values >> 27
+    values *= np.uint64(0x94D049BB133111EB)
+    values ^= values >> 31
+    return values
 
 
 class Groups(NamedTuple):

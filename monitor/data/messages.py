@@ -28,5 +28,11 @@ def partition_name(topic: str, number: int) -> str:
     return f"{topic}/{number}"
 
 
+def split_partition(partition: str) -> tuple[str, int]:
+    topic, _, number = partition.rpartition("/")
+    return topic, int(number)
+
+
 def topic_of(partition: str) -> str:
+    """Also takes a file's name, which is of no topic."""
     return partition.rpartition("/")[0]

@@ -8,12 +8,13 @@ SECOND = 1_000_000
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+WEEK = 7 * DAY
 
 UNDATED = -(2**61)
 """The time of an event that has none, and of a clock not yet set: before every real time."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
+_UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND}
 
 
 def wall_clock() -> int:

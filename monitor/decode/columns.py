@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.data.arrays import Bools, Ints
-from monitor.decode.buffers import from_numpy
+from monitor.data.buffers import from_numpy
 from monitor.decode.reasons import REASONS
 from monitor.decode.values import as_bytes
 

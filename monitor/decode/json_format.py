@@ -20,8 +20,7 @@ import pyarrow.compute as pc
 from msgspec.structs import astuple
 
 from monitor.data.arrays import Array, Bools, Ints
-from monitor.data.limits import MAX_MESSAGE_BYTES, MAX_NESTING
-from monitor.decode.buffers import (
+from monitor.data.buffers import (
     contents,
     from_bytes,
     from_numpy,
@@ -32,6 +31,7 @@ from monitor.decode.buffers import (
     slices,
     to_mask,
 )
+from monitor.data.limits import MAX_MESSAGE_BYTES, MAX_NESTING
 from monitor.decode.columns import Columns, Fault
 from monitor.decode.values import UNREADABLE
 from monitor.errors import ConfigError

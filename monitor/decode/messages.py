@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from monitor.config.settings import Config
 from monitor.data.arrays import Bools, Ints
+from monitor.data.buffers import from_numpy, to_mask
 from monitor.data.events import Batch
 from monitor.data.messages import Messages, topic_of
-from monitor.decode.buffers import from_numpy, to_mask
 from monitor.decode.columns import Columns, Fault, interleave
 from monitor.decode.fields import wanted
 from monitor.decode.json_format import JsonFormat

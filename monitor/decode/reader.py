@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from monitor.config.settings import Config
 from monitor.data.arrays import Bools, Floats, Ints
+from monitor.data.buffers import to_mask, to_numpy
 from monitor.data.events import NO_VALUE, OTHER, Text
 from monitor.data.limits import MAX_CLOCK_SKEW, MAX_MAGNITUDE, MAX_NAME_LENGTH
 from monitor.data.time import UNDATED
 from monitor.decode import values
-from monitor.decode.buffers import to_mask, to_numpy
 from monitor.decode.columns import Columns, Fault
 from monitor.decode.fields import Field, missing_hint
 from monitor.decode.times import times

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from monitor.config.settings import Config, Task
 from monitor.data.arrays import Bools, Floats, Ints
+from monitor.data.buffers import from_numpy
 from monitor.data.events import (
     Batch,
     BinaryEvents,
@@ -20,7 +21,6 @@ from monitor.data.events import (
     Text,
 )
 from monitor.decode import binary
-from monitor.decode.buffers import from_numpy
 from monitor.decode.columns import Columns, field_paths
 from monitor.decode.fields import (
     check_columns,

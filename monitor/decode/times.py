@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.data.arrays import Floats, Ints
+from monitor.data.buffers import to_mask, to_numpy
 from monitor.data.time import DAY, SECOND, UNDATED, from_datetime
-from monitor.decode.buffers import to_mask, to_numpy
 from monitor.decode.values import NUMBER, Form, Parsed, floats, numbers, parse
 
 EARLIEST_EPOCH = 3652 * DAY

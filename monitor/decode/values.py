@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.data.arrays import Array, Bools, Floats, Ints
-from monitor.decode.buffers import contents, from_bytes, from_numpy, only, sizes, to_mask, to_numpy
+from monitor.data.buffers import contents, from_bytes, from_numpy, only, sizes, to_mask, to_numpy
 
 UNREADABLE = b"\xff"
 """Stands for a value that is no scalar. It is not UTF-8, so no role accepts it."""

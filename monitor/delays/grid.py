@@ -4,9 +4,8 @@ import numpy as np
 
 from monitor.config.settings import Config
 from monitor.data.arrays import Floats, Ints
-from monitor.data.time import DAY, HOUR, MINUTE, SECOND
+from monitor.data.time import DAY, HOUR, MINUTE, SECOND, WEEK
 
-WEEK = 7 * DAY
 STEPS = np.r_[
     SECOND * np.array([1, 5, 10, 30]),
     MINUTE * np.array([1, 5, 10, 30]),

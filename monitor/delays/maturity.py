@@ -7,9 +7,9 @@ import numpy as np
 from monitor.config.settings import Config
 from monitor.data.arrays import Bools, Floats, ratio
 from monitor.data.table import Table
-from monitor.data.time import DAY, MINUTE
+from monitor.data.time import DAY, MINUTE, WEEK
 from monitor.delays.cohorts import Kind, by_kind
-from monitor.delays.grid import WEEK, delay_bin_edge, delay_bins
+from monitor.delays.grid import delay_bin_edge, delay_bins
 from monitor.delays.piles import since
 
 TAIL = 0.01

@@ -8,7 +8,7 @@ import numpy as np
 from monitor.config.settings import Config
 from monitor.data.progress import Progress
 from monitor.data.table import Series, Table
-from monitor.data.time import DAY, HOUR, UNDATED, parse_duration
+from monitor.data.time import DAY, HOUR, UNDATED, WEEK, parse_duration
 from monitor.delays import grid
 from monitor.delays.cohorts import Cohorts, by_kind, count_pulses, is_labelled
 from monitor.delays.develop import Window, window_of
@@ -190,7 +190,7 @@ class Delays:
         reach = max(grid.MAX_COHORTS * step, self.config.longest_window + DAY if maturity else 0)
         state.kept_from = max(state.kept_from, min(now, progress.clock) - reach)
         recent = now - grid.SEGMENT_MATURITIES * maturity if maturity else state.kept_from
-        remembered = self.last_label - max(LATENESS_MEMORY, 3 * (maturity or 0)) - grid.WEEK
+        remembered = self.last_label - max(LATENESS_MEMORY, 3 * (maturity or 0)) - WEEK
         self._cells.reset(aged(since(self._cells.table, "cohort", state.kept_from), now, step))
         self._segments.reset(ageless(since(self.segments, "cohort", recent), now))
         self._lateness.reset(since(self._lateness.table, "week", remembered))

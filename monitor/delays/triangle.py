@@ -11,9 +11,8 @@ import numpy as np
 from monitor.config.settings import Price
 from monitor.data.arrays import Array, Bools, Floats, Ints, ratio
 from monitor.data.table import Table
-from monitor.data.time import DAY
+from monitor.data.time import DAY, WEEK
 from monitor.delays.cohorts import Kind
-from monitor.delays.grid import WEEK
 from monitor.metrics.cost import charge, squared_charge, typical_amount
 
 ONE_EACH = Price(fixed=1)

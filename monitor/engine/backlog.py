@@ -24,7 +24,7 @@ class Backlog:
     def __init__(self, history: History, config: Config) -> None:
         self._history, self._config = history, config
         self._batches: deque[Batch] = deque()
-        self._helper = ThreadPoolExecutor(1, "history")
+        self._thread = ThreadPoolExecutor(1, "history")
         self._handed_over: deque[Future[None]] = deque()
 
     def add(self, batch: Batch, layout: Layout) -> None:
@@ -55,10 +55,10 @@ class Backlog:
 
     def close(self) -> None:
         """Abandons what waits, and returns once the history's store is no longer in use."""
-        self._helper.shutdown(cancel_futures=True)
+        self._thread.shutdown(cancel_futures=True)
 
     def _hand_over(self, layout: Layout) -> None:
-        work = self._helper.submit(self._summarise, self._batches.popleft(), layout)
+        work = self._thread.submit(self._summarise, self._batches.popleft(), layout)
         self._handed_over.append(work)
 
     def _wait(self, until_left: int = 0) -> None:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from monitor.data.arrays import Bools, Ints
-from monitor.ledger.hashes import Hashes
+from monitor.data.arrays import Bools, Hashes, Ints
 
 MIN_CAPACITY = 2**22
 BITS_PER_KEY = 12

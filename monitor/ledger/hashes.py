@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from monitor.data.arrays import Ints
-
-Hashes = NDArray[np.uint64]
+from monitor.data.arrays import Hashes, Ints, mix
+from monitor.data.buffers import contents
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
@@ -21,11 +20,10 @@ def hash_ids(ids: pa.Array) -> Hashes:
     >>> [hex(value) for value in hash_ids(pa.array(["17", "a longer id, café"]))]
     ['0x308c69c78f66d667', '0xa2e3ee31b627621c']
     """
-    _, offsets, data = (ids := ids.cast(pa.large_string())).buffers()
-    edges = np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset)
-    text = b"".join([memoryview(data)[edges[0] : edges[-1]], bytes(8)])
+    data, edges = contents(ids.cast(pa.large_string()))
+    text = b"".join([data.data, bytes(8)])
     word_at: Hashes = np.ndarray(len(text) - 7, "<u8", text, strides=(1,))
-    starts, lengths = edges[:-1] - edges[0], np.diff(edges)
+    starts, lengths = edges[:-1], np.diff(edges)
     hashes = lengths.astype(np.uint64) * _GOLDEN
     shortest = lengths.min()
     for done in range(0, lengths.max(), 8):
@@ -34,7 +32,7 @@ def hash_ids(ids: pa.Array) -> Hashes:
         if done + 8 > shortest:
             words &= _LOW_BYTES[np.minimum(lengths[rows] - done, 8)]
         words ^= hashes[rows]
-        hashes[rows] = _mix(words)
+        hashes[rows] = mix(words)
     return hashes
 
 
@@ -54,13 +52,3 @@ def repeats_earlier(hashes: Hashes) -> NDArray[np.bool_]:
     repeats = np.ones(len(hashes), bool)
     repeats[np.unique(hashes, return_index=True)[1]] = False
     return repeats
-
-
-def _mix(values: Hashes) -> Hashes:
-    """The finaliser of SplitMix64, in place."""
-    values ^= values >> 30
-    values *= np.uint64(0xBF58476D1CE4E5B9)
-    values ^= values >> 27
-    values *= np.uint64(0x94D049BB133111EB)
-    values ^= values >> 31
-    return values

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from monitor.data.arrays import Bools
+from monitor.data.arrays import Bools, Hashes
 from monitor.ledger.bloom import BloomFilter
-from monitor.ledger.hashes import Hashes, prediction_keys, repeats_earlier
+from monitor.ledger.hashes import prediction_keys, repeats_earlier
 from monitor.ledger.rows import column
 from monitor.ledger.store import Store
 

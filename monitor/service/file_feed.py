@@ -10,11 +10,10 @@ from monitor.data.events import Batch
 from monitor.data.time import wall_clock
 from monitor.engine.engine import Engine
 from monitor.errors import ConfigError, InputError
-from monitor.service.feed import Feed
+from monitor.service.feed import STEP_SECONDS, Feed
 from monitor.service.reject_log import RejectLog
 from monitor.sources.files import read_files
-
-_WAIT_SECONDS = 0.5
+from monitor.sources.files.paths import STDIN
 
 
 class FileFeed(Feed):
@@ -34,7 +33,7 @@ class FileFeed(Feed):
                 "add --set labels.unlabelled=legit|unknown"
             )
         self.ended = False
-        self._live = "-" in paths
+        self._live = STDIN in paths
         self._usable = False
         self._rejects = RejectLog("row")
         self._ahead: queue.Queue[Batch | Exception | None] = queue.Queue(1)
@@ -72,7 +71,7 @@ class FileFeed(Feed):
 
     def _ingest_next(self, engine: Engine) -> Batch | None:
         try:
-            batch = self._ahead.get(timeout=_WAIT_SECONDS)
+            batch = self._ahead.get(timeout=STEP_SECONDS)
         except queue.Empty:
             return None
         if isinstance(batch, Exception):

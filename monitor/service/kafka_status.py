@@ -1,5 +1,6 @@
 """The state of a connection to Kafka, for the readiness probe and for Prometheus."""
 
+from monitor.data.messages import split_partition
 from monitor.data.progress import Position
 from monitor.outputs.prometheus.families import Families
 from monitor.sources.kafka import KafkaStatus
@@ -19,5 +20,5 @@ def add_kafka_metrics(
     add("kafka_skipped_offsets_total", help, status.skipped_offsets)
     add("kafka_resets_total", "Topics that were recreated or cut short.", status.resets)
     for name, position in positions.items():
-        topic, _, number = name.rpartition("/")
-        add("kafka_lag", "Offsets still to read.", position.lag, topic=topic, partition=number)
+        topic, number = split_partition(name)
+        add("kafka_lag", "Offsets still to read.", position.lag, topic=topic, partition=str(number))

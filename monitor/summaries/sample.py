@@ -6,7 +6,7 @@ events give the same sample in any order.
 
 import numpy as np
 
-from monitor.data.arrays import Floats, Ints, group_rows
+from monitor.data.arrays import Floats, Ints, group_rows, mix
 from monitor.data.events import RegressionEvents
 from monitor.data.table import Table, series_of
 
@@ -35,11 +35,8 @@ def compact(table: Table) -> Table:
 
 
 def _uniform(events: RegressionEvents) -> Floats:
-    """A number between 0 and 1 for each event, by SplitMix64's mixing of its bits."""
+    """A number between 0 and 1 for each event, made from its bits."""
     state = np.zeros(len(events), np.uint64)
     for column in (events.prediction, events.actual, events.time):
-        state = state + np.ascontiguousarray(column).view(np.uint64) + 0x9E3779B97F4A7C15
-        state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9
-        state = (state ^ state >> 27) * 0x94D049BB133111EB
-        state ^= state >> 31
+        state = mix(state + np.ascontiguousarray(column).view(np.uint64) + 1)
     return ((state >> 12) + 0.5) / 2.0**52

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.data.arrays import Ints
-from monitor.data.time import DAY, HOUR
+from monitor.data.time import DAY, HOUR, WEEK
 from monitor.delays import Delays
-from monitor.delays.grid import WEEK, pulse_slot
+from monitor.delays.grid import pulse_slot
 
 MEMORY = 35 * DAY
 MAX_PAUSES = 8000

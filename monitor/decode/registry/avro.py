@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.data.arrays import Bools, Ints
+from monitor.data.buffers import from_bytes, from_numpy, only, sizes, slices, to_mask
 from monitor.data.limits import MAX_NESTING
-from monitor.decode.buffers import from_bytes, from_numpy, only, sizes, slices, to_mask
 from monitor.decode.columns import Columns, Fault
 from monitor.decode.registry import wire
 from monitor.decode.registry.avro_schema import RECORDS, AvroSchema, Node

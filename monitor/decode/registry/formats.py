@@ -7,9 +7,9 @@ import numpy as np
 
 from monitor.config.settings import Config, SchemaRegistry
 from monitor.data.arrays import Ints
+from monitor.data.buffers import sizes
 from monitor.data.limits import MAX_MESSAGE_BYTES
 from monitor.data.messages import Messages
-from monitor.decode.buffers import sizes
 from monitor.decode.columns import Columns
 from monitor.decode.json_format import JsonFormat
 from monitor.decode.registry.client import Client, Schema

@@ -7,9 +7,9 @@ from uuid import UUID
 import numpy as np
 
 from monitor.data.arrays import Ints
+from monitor.data.buffers import from_bytes, from_numpy, to_mask, to_numpy
 from monitor.data.limits import MAX_NESTING
 from monitor.data.messages import Messages
-from monitor.decode.buffers import from_bytes, from_numpy, to_mask, to_numpy
 from monitor.decode.registry.schemas import Key
 from monitor.decode.registry.wire import LOST, Spans, groups, read_fixed, read_zigzag
 

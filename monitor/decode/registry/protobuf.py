@@ -12,7 +12,7 @@ from ptars import HandlerPool
 
 from monitor.config.settings import Config
 from monitor.data.arrays import Bools, Ints
-from monitor.decode.buffers import from_bytes, from_numpy, only, to_mask, to_numpy
+from monitor.data.buffers import from_bytes, from_numpy, only, to_mask, to_numpy
 from monitor.decode.columns import Columns, Fault
 from monitor.decode.fields import label_field
 from monitor.decode.registry import descriptors, wire

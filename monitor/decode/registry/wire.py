@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.data.arrays import Array, Ints
-from monitor.decode.buffers import contents, from_bytes, from_numpy, slices, to_mask
+from monitor.data.buffers import contents, from_bytes, from_numpy, slices, to_mask
 from monitor.decode.columns import Columns, Fault
 from monitor.decode.values import UNREADABLE, as_bytes
 

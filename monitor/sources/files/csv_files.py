@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from monitor.data.arrays import Bools, Ints
+from monitor.data.buffers import contents, from_bytes, from_numpy, only, pieces, places_of, sizes
 from monitor.data.limits import MAX_MESSAGE_BYTES
-from monitor.decode.buffers import contents, from_bytes, from_numpy, only, pieces, places_of, sizes
 from monitor.decode.columns import Columns, Fault
 from monitor.decode.fields import match_names, name_key
 from monitor.decode.values import matches

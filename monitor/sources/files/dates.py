@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.data.arrays import Ints
-from monitor.decode.buffers import from_numpy, sizes, to_numpy
+from monitor.data.buffers import from_numpy, sizes, to_numpy
 from monitor.decode.columns import Columns
 from monitor.decode.times import times
 from monitor.decode.values import as_bytes

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.data.arrays import Array, Bools, Ints
+from monitor.data.buffers import places, slices
 from monitor.data.limits import MAX_MESSAGE_BYTES
-from monitor.decode.buffers import places, slices
 from monitor.decode.fields import match_names
 from monitor.decode.json_format import JsonFormat, fields_of
 from monitor.errors import InputError

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.settings import Config
-from monitor.decode.buffers import contents, from_numpy
+from monitor.data.buffers import contents, from_numpy
 from monitor.decode.columns import Columns
 from monitor.decode.fields import label_field
 from monitor.decode.values import matches

@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.config.settings import Config
+from monitor.data.buffers import from_bytes, from_numpy
 from monitor.data.events import Batch
-from monitor.decode.buffers import from_bytes, from_numpy
 from monitor.decode.columns import Columns
 from monitor.decode.fields import check_columns, label_field, match_names, wanted
 from monitor.decode.rows import Origin, to_batch

@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.data.arrays import Bools, Ints
+from monitor.data.buffers import contents, from_numpy, only, pieces, places_of
 from monitor.data.limits import MAX_MESSAGE_BYTES
-from monitor.decode.buffers import contents, from_numpy, only, pieces, places_of
 from monitor.decode.values import matches
 from monitor.errors import ConfigError
 

@@ -11,7 +11,7 @@ from kafka.errors import KafkaError, MessageSizeTooLargeError
 
 from monitor.config.settings import Kafka
 from monitor.data.events import Rejects
-from monitor.data.messages import Messages
+from monitor.data.messages import Messages, split_partition
 from monitor.sources.kafka.client import check_topics, producer_options
 from monitor.sources.kafka.faults import explain
 from monitor.sources.kafka.internals import open_producer
@@ -132,7 +132,7 @@ def _letter(messages: Messages, row: int, reason: str) -> _Letter:
         messages.partition.names[messages.partition.codes[row]],
         messages.offset[row],
     )
-    topic, _, number = partition.rpartition("/")
+    topic, number = split_partition(partition)
     facts = {"reason": reason, "topic": topic, "partition": number, "offset": offset}
     headers = [(f"monitor.{name}", str(fact).encode()) for name, fact in facts.items()]
     if messages.schema_header is not None and (schema := messages.schema_header[row].as_py()):

@@ -13,7 +13,7 @@ from kafka.errors import (
 )
 
 from monitor.config.settings import Kafka
-from monitor.data.messages import Messages, partition_name, topic_of
+from monitor.data.messages import Messages, partition_name, split_partition, topic_of
 from monitor.data.progress import Position
 from monitor.sources.kafka.client import check_topics, consumer_options
 from monitor.sources.kafka.faults import explain
@@ -241,7 +241,7 @@ class Reader:
 
 
 def _partition(name: str) -> TopicPartition:
-    return TopicPartition(topic_of(name), int(name.rpartition("/")[2]))
+    return TopicPartition(*split_partition(name))
 
 
 def _is_old(position: Position, topic: Topic) -> bool:

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.data.arrays import Array, Ints
+from monitor.data.buffers import slices
 from monitor.data.events import Text
 from monitor.data.messages import Messages
 from monitor.data.time import UNDATED
-from monitor.decode.buffers import slices
 from monitor.sources.kafka.batches import HEADER, LOG_APPEND_TIME, Bodies, Run, UnreadableError
 
 SCHEMA_HEADER = "__value_schema_id"
