@@ -50,7 +50,7 @@ class LabelsStopped:
             yield _finding(state.silence, resumed, "recovered")
             state.silence, since = None, resumed
         for silence in rhythm.silences(since, now, int(MARGIN * state.backdated_by)):
-            if silence.end is None and view.progress.finished:
+            if silence.end is None and _input_ended(view, now - silence.start):
                 continue
             if state.silence is None:
                 yield _finding(silence, max(silence.overdue, since))
@@ -73,6 +73,13 @@ def _now(view: View) -> int:
     if progress.caught_up or (lags and all(lag == 0 for lag in lags)):
         return progress.watermark
     return min(progress.watermark, progress.label_watermark)
+
+
+def _input_ended(view: View, silent_for: int) -> bool:
+    """A file of labels just ends. Labels inside predictions that go on have stopped, unless they
+    are not due yet, as on the last day of an export."""
+    due = view.config.maturity or DAY
+    return view.progress.finished and (view.config.labels is not None or silent_for <= due)
 
 
 def _first_after(rhythm: Rhythm, time: int) -> int:

@@ -93,3 +93,14 @@ def test_labels_inside_the_predictions_can_stop_too_but_a_gap_in_both_is_nothing
     assert len(Monitor(config).read(unlabelled, day(20)).episodes(ALERT)) == 1
     gap = Batch(binary=batch.binary.take(~inside))
     assert Monitor(config).read(gap, day(20)).episodes(ALERT) == []
+
+
+@pytest.mark.parametrize(("maturity", "expected"), [(None, [None]), ("10d", [])])
+def test_a_file_whose_predictions_go_on_without_labels_has_stopped_once_they_are_due(
+    maturity, expected
+):
+    batch = joined_upstream(STEADY, day(0), day(20))
+    truth = np.where(batch.binary.time > day(12), Truth.UNLABELLED, batch.binary.truth)
+    batch = changed(batch, label_time=batch.binary.time, truth=truth)
+    monitor = Monitor(settings(maturity=maturity, labels=None)).read(batch, day(20), finished=True)
+    assert [episode.resolution for episode in monitor.episodes(ALERT)] == expected
