@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work when called, so that --help is quick."""
 
+import logging
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -39,10 +40,16 @@ _FILES = typer.Argument(
     show_default=False,
 )
 
+_USUAL_FILE = Path("monitor.yaml")
+
 
 def _load(path: Path | None, settings: list[str] | None) -> "Config":
     from monitor.config.load import load_config
 
+    if path is None and _USUAL_FILE.exists():
+        logging.getLogger(__name__).warning(
+            "No config file is read. Did you mean -c %s?", _USUAL_FILE
+        )
     return load_config(path, settings or ())
 
 

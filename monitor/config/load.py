@@ -133,6 +133,10 @@ def _explain(error: ErrorDetails) -> str:
         field = every_key()[key]
         choices = "|".join(a for a in get_args(field.annotation) if isinstance(a, str)) or "VALUE"
         return f"{key} is required. {field.description} Add --set {key}={choices}"
+    if error["type"] == "model_type" and (
+        keys := [k for k in every_key() if k.startswith(f"{key}.")]
+    ):
+        return f"{key} is a section, with keys such as {keys[0]}."
     return f"{key}: {error['msg'].removeprefix('Value error, ')}"
 
 

@@ -10,17 +10,37 @@ from monitor.errors import ConfigError
 
 log = logging.getLogger(__name__)
 
-_NO_BEARING_ON_READING = {"kafka": {"options"}, "listen": True, "state_dir": True}
+_OF_EVERY_EVENT = {"fields", "positive_label", "negative_label"}
+_OF_PREDICTIONS = {"flagged_values", "score_scale", "task", "threshold", "models", "segments"}
 
 
 def resume(state: EngineState, config: Config) -> None:
     """Raises ConfigError if the history would be misread under these settings."""
     _check_labels(state, config)
-    dumped = config.model_dump_json(exclude=_NO_BEARING_ON_READING)  # type: ignore[arg-type]
-    settings = hashlib.sha256(dumped.encode()).hexdigest()
-    if settings != state.settings:
-        _rewind_unusable_topics(state, config)
-    state.settings, state.joins_labels = settings, config.labels is not None
+    label_fields = config.labels and (config.labels.fields, config.labels.all_fraud)
+    registry = config.kafka.schema_registry and config.kafka.schema_registry.url
+    shared = config.model_dump(include=_OF_EVERY_EVENT), label_fields, registry
+    events, labels = _digest(shared, config.model_dump(include=_OF_PREDICTIONS)), _digest(shared)
+    if labels != state.label_settings:
+        # The ledger takes a label twice as it takes it once.
+        _rewind(state, set(config.label_topics) - set(config.kafka.topics))
+    if events != state.event_settings:
+        # A wrong field name rejects a whole topic. Once it is put right, none of that is lost.
+        usable = set(map(topic_of, state.clocks.predictions | state.clocks.labels))
+        _rewind(state, set(config.kafka.topics) - usable)
+        rejected = sum(n for reason, n in state.counts.rejected.items() if reason != "tombstone")
+        if rejected and usable & set(config.kafka.topics):
+            log.warning(
+                "%d events were rejected under the earlier settings, and are not read again. "
+                "To count all of the topic as it is read now, start with a new state_dir.",
+                rejected,
+            )
+    state.event_settings, state.label_settings = events, labels
+    state.joins_labels = config.labels is not None
+
+
+def _digest(*settings: object) -> str:
+    return hashlib.sha256(repr(settings).encode()).hexdigest()
 
 
 def _check_labels(state: EngineState, config: Config) -> None:
@@ -36,10 +56,8 @@ def _check_labels(state: EngineState, config: Config) -> None:
         )
 
 
-def _rewind_unusable_topics(state: EngineState, config: Config) -> None:
-    """A wrong field name rejects a whole topic. Once it is put right, none of that is lost."""
-    usable = set(map(topic_of, state.clocks.predictions | state.clocks.labels))
+def _rewind(state: EngineState, topics: set[str]) -> None:
     read = {topic_of(name) for name, at in state.positions.items() if at.next_offset}
-    for topic in sorted(read & {*config.kafka.topics, *config.label_topics} - usable):
-        log.info("Nothing in %s could be used before the settings changed: reading it anew.", topic)
+    for topic in sorted(read & topics):
+        log.info("The settings that %s is read with have changed: reading it anew.", topic)
         state.positions = {n: at for n, at in state.positions.items() if topic_of(n) != topic}

@@ -10,6 +10,7 @@ from monitor.config.settings import Config, Task
 from monitor.data.progress import Progress
 from monitor.data.table import Series
 from monitor.delays import Delays, Outlook
+from monitor.engine.refusals import classifiers_read_as_regression, labels_that_match_nothing
 from monitor.engine.roster import Roster
 from monitor.history.history import FOREVER, History, Span, Total
 from monitor.history.windows import (
@@ -119,6 +120,13 @@ def take_snapshot(
     partial = not config.labels and min(first_seen.values(), default=FOREVER) < delays.read_from
     spans = _spans(config, progress, history, delays.read_from if partial else None)
     totals = history.totals(span for named in spans.values() for span in named.values())
+    refused = classifiers_read_as_regression(history.state.trend["errors"], roster.tasks, config)
+    if ledger and config.silence_is_legit:
+        binary = (model for model, task in roster.tasks.items() if task == "binary")
+        mature = [
+            model for model in binary if first_seen.get(model, FOREVER) <= progress.mature_until
+        ]
+        refused |= labels_that_match_nothing(mature, ledger)
     return Snapshot(
         config=config,
         progress=progress,
@@ -133,7 +141,7 @@ def take_snapshot(
         outlook=delays.outlook(progress),
         alerts=alerts,
         ledger=ledger,
-        refused=_refusals(history.state.trend, roster.tasks, config),
+        refused=refused,
         shown_as=roster.frozen().shown_as,
     )
 
@@ -150,21 +158,3 @@ def _spans(
     if stragglers_before is not None:
         final = starting_after(stragglers_before, final, layout_at(progress.clock, config))
     return {"final": final if config.silence_is_legit else final | {ALL: now[ALL]}, "current": now}
-
-
-def _refusals(trend: Summary, tasks: dict[str, Task], config: Config) -> dict[str, str]:
-    errors = trend["errors"].summed("series")
-    if not errors:
-        return {}
-    only_binary = (errors["not_binary"] == 0) & (errors["weight"] > 0)
-    suspects = [errors.series[code].model for code in errors["series"][only_binary]]
-    return {
-        model: (
-            f"The predictions and actual values of model {model!r} are all 0 or 1, which looks "
-            "like a classifier. Read them as one with --set task=binary --set fields.decision="
-            f"{config.fields.prediction} --set fields.label={config.fields.actual}, or confirm "
-            "with --set task=regression"
-        )
-        for model in suspects
-        if tasks.get(model) == "regression" and not config.for_model(model).task
-    }

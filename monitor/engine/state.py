@@ -32,5 +32,6 @@ class EngineState:
     backfilled: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     """By model: periods that came from files, and are skipped if they come again."""
     joins_labels: bool = False
-    settings: str = ""
-    """A digest of those that it last ran with."""
+    event_settings: str = ""
+    label_settings: str = ""
+    """Digests of the settings that events, and labels, were last read with."""

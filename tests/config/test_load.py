@@ -90,6 +90,7 @@ def test_set_reaches_a_model_whose_name_has_dots():
         ("windows=[500d]", "--set retention=500d"),
         ("cost.false_negative=-1", "greater than or equal to 0"),
         ("positive_label=fraud", "negative_label"),
+        ("kafka.schema_registry=http://registry", "kafka.schema_registry.url"),
         ("listen=9108", "HOST:PORT"),
         ("labels.topics=chargebacks", "--set labels.unlabelled=legit|unknown"),
         ("labels.unlabelled=legit", "--set maturity="),

@@ -106,3 +106,11 @@ def test_a_silent_label_topic_holds_maturity_back():
         engine.follow(positions, NOW + DAY)
         window = report(engine.snapshot())["models"]["default"]["windows"]["all"]
     assert (window["end"], outcomes(window)) == ("2026-01-10T23:59:59.999999Z", [0, 0, 1, 9])
+
+
+def test_labels_that_match_nothing_withhold_the_figures_once_they_would_matter():
+    strangers = {"id": list(range(100, 130)), "label": [1] * 30, "timestamp": [day(2)] * 30}
+    assert "refused" not in model_after(settings(), [PREDICTION, strangers], as_of=30)
+    model = model_after(settings(), [PREDICTION, strangers], as_of=90)
+    assert ("labels.fields.id" in model["refused"], model["windows"]) == (True, {})
+    assert "refused" not in model_after(settings(), [PREDICTION, strangers, CHARGEBACK], as_of=90)

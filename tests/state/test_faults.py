@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from monitor.config.load import make_config
+from monitor.data.progress import Position
 from monitor.errors import StateError
 from monitor.outputs.report import report
 from monitor.state.directory import DATABASE, open_engine
@@ -93,3 +94,20 @@ def test_changed_settings_keep_the_history(tmp_path):
     assert window["cost"] == 7, "costs apply to all history"
     assert window["segments"]["country"]["DE"]["events"] == 1, "a segment applies to new events"
     assert window["thresholds"]["0.2"]["recall"] is None, "no figure for a part of the window"
+
+
+def test_a_label_topic_is_read_anew_when_its_fields_change(tmp_path):
+    labels = {"topics": ["labels"], "unlabelled": "unknown"}
+    read = {"predictions/0": Position(5), "labels/0": Position(7)}
+
+    def positions_under(**changed):
+        with open_engine(make_config({"labels": labels | changed}), tmp_path) as stored:
+            state = stored.engine.state
+            found, state.positions = state.positions, read
+            state.clocks.predictions["predictions/0"] = 0
+            stored.save()
+        return list(found)
+
+    assert positions_under() == []
+    assert positions_under(retention="200d") == ["predictions/0", "labels/0"]
+    assert positions_under(fields={"id": "transaction"}) == ["predictions/0"]
