@@ -26,7 +26,7 @@ class Pace(NamedTuple):
     longest_rest: float
 
 
-_PROMPT, _THRIFTY = Pace(10, 1.5), Pace(50, 15)
+_PROMPT, _THRIFTY = Pace(10, 1.5), Pace(50, 30)
 
 
 class Chore:
