@@ -15,7 +15,7 @@ from monitor.data.events import Text
 from monitor.data.messages import Messages, partition_name
 from monitor.errors import InputError
 from monitor.sources.kafka.client import check_topics, consumer_options
-from monitor.sources.kafka.faults import explain
+from monitor.sources.kafka.faults import MissingTopicError, as_input_error
 from monitor.sources.kafka.internals import BulkConsumer
 
 _TIMEOUT_MS = 3000
@@ -45,6 +45,12 @@ def latest_messages(settings: Kafka, topics: Sequence[str], count: int) -> Messa
         return _newest(list(_read_up_to(consumer, end)), count)
 
 
+def require_topic(settings: Kafka, topic: str) -> None:
+    """Raises MissingTopicError, or another InputError. It needs no right to read the topic."""
+    with _connect(settings) as consumer:
+        _partitions(consumer, [topic])
+
+
 @contextmanager
 def _connect(settings: Kafka) -> Iterator[BulkConsumer]:
     options, consumer = consumer_options(settings) | _QUICK, None
@@ -53,7 +59,7 @@ def _connect(settings: Kafka) -> Iterator[BulkConsumer]:
         yield consumer
     except KafkaError as error:
         cause = (consumer and consumer.connect_error()) or error
-        raise InputError(explain(cause, options)) from None
+        raise as_input_error(cause, options) from None
     finally:
         if consumer:
             consumer.close(timeout_ms=100)
@@ -66,7 +72,7 @@ def _partitions(consumer: BulkConsumer, names: Sequence[str]) -> list[TopicParti
             known = [t for t in consumer.describe(None, _TIMEOUT_MS) if not t.startswith("__")]
             nearest = ", ".join(get_close_matches(name, known, cutoff=0))
             hint = f"the nearest names are {nearest}" if nearest else "the cluster shows no topics"
-            raise InputError(f"topic {name} does not exist; {hint}")
+            raise MissingTopicError(f"topic {name} does not exist; {hint}")
         if topic.error:
             raise InputError(f"topic {name} cannot be read: {topic.error.__name__}")
     return [TopicPartition(name, n) for name, topic in topics.items() for n in topic.has_leader]

@@ -12,8 +12,10 @@ from kafka.errors import KafkaError, MessageSizeTooLargeError
 from monitor.config.settings import Kafka
 from monitor.data.events import Rejects
 from monitor.data.messages import Messages, split_partition
+from monitor.errors import MonitorError
+from monitor.sources.kafka.check import require_topic
 from monitor.sources.kafka.client import check_topics, producer_options
-from monitor.sources.kafka.faults import explain
+from monitor.sources.kafka.faults import ConnectError, MissingTopicError, explain
 from monitor.sources.kafka.internals import open_producer
 from monitor.sources.kafka.records import SCHEMA_HEADER
 from monitor.sources.quiet_log import QuietLog
@@ -111,10 +113,18 @@ class DeadLetters:
         if time.monotonic() >= self._paused_until:
             self._paused_until = time.monotonic() + _PAUSE_SECONDS
             self._quiet.error(
-                f"rejects are NOT being copied to {self._topic}; check that the topic exists and "
-                f"may be written ({explain(error, self._options)})",
-                kind="failed",
+                f"rejects are NOT being copied to {self._topic}: {self._why(error)}", kind="failed"
             )
+
+    def _why(self, error: Exception) -> str:
+        """To the producer, a missing topic is only a timeout, so the cluster is asked."""
+        if self._topic and not isinstance(error, ConnectError):
+            with suppress(MonitorError):
+                try:
+                    require_topic(self._settings, self._topic)
+                except MissingTopicError as missing:
+                    return f"{missing}. Create it, or correct kafka.dead_letter_topic"
+        return f"check that the topic may be written ({explain(error, self._options)})"
 
 
 def _rows(messages: Messages, reject: Rejects) -> Iterator[int]:

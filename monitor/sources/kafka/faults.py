@@ -6,7 +6,7 @@ from typing import Any
 
 from kafka.errors import KafkaError
 
-from monitor.errors import MonitorError
+from monitor.errors import InputError, MonitorError
 from monitor.sources.kafka.security import SECRETS
 
 _CAUSES = {
@@ -25,6 +25,23 @@ _CAUSES = {
     "Handshake failed": "the TLS handshake failed; it may not use TLS on this port",
 }
 """kafka-python turns most causes into text, so that is what we go by. The first match counts."""
+_NO_ANSWER = "no answer from"
+_NOT_KAFKA = "what answers there is not a Kafka broker"
+_NO_BROKER = (
+    _NO_ANSWER,
+    _NOT_KAFKA,
+    _CAUSES["DNS Resolution"],
+    _CAUSES["ECONNREFUSED"],
+    _CAUSES["Timeout"],
+)
+
+
+class NoBrokerError(InputError):
+    """No broker is at the configured address, as opposed to one that turns us away."""
+
+
+class MissingTopicError(InputError):
+    """The cluster answers, and has no such topic."""
 
 
 class ConnectError(KafkaError):  # type: ignore[misc]
@@ -42,13 +59,20 @@ def explain(error: Exception, options: dict[str, Any]) -> str:
                 "its advertised.listeners must name one that can be reached from here"
             )
     elif isinstance(error, KafkaError) and "Timeout" in str(error):
-        text = f"no answer from {', '.join(options['bootstrap_servers'])}"
+        text = f"{_NO_ANSWER} {', '.join(options['bootstrap_servers'])}"
     else:
         named = isinstance(error, KafkaError | MonitorError)
         text = str(error) if named else f"{type(error).__name__}: {error}"
     for secret in filter(None, map(options.get, SECRETS)):
         text = text.replace(secret, "***")
     return text
+
+
+def as_input_error(error: Exception, options: dict[str, Any]) -> InputError:
+    text = explain(error, options)
+    advertised = isinstance(error, ConnectError) and error.advertised
+    absent = not advertised and any(words in text for words in _NO_BROKER)
+    return NoBrokerError(text) if absent else InputError(text)
 
 
 def _cause(error: ConnectError, options: dict[str, Any]) -> str:
@@ -61,7 +85,7 @@ def _cause(error: ConnectError, options: dict[str, Any]) -> str:
     if hung_up and "SSL" not in protocol and direct and _speaks_tls(error.host, error.port):
         return "it needs TLS; set kafka.options.security_protocol to SSL or SASL_SSL"
     if "Invalid frame" in raw:
-        return "what answers there is not a Kafka broker"
+        return _NOT_KAFKA
     if hung_up and "SASL" not in protocol:
         wanted = "SASL or a client certificate" if "SSL" in protocol else "SASL"
         return f"it hung up, as a broker does that needs {wanted}; see kafka.options"

@@ -73,3 +73,13 @@ def test_a_broker_that_is_down_is_tried_only_if_there_is_a_topic(caplog):
         letters.close()
         assert letters.failed == failed
     assert caplog.text.count("refused") == 1
+
+
+def test_a_missing_topic_is_named_as_such(real_broker, caplog):
+    options = real_broker.options | {"allow_auto_create_topics": False}
+    letters = DeadLetters(real_broker.settings(dead_letter_topic="never-made", options=options))
+    letters.send(*rejecting([b"a"]))
+    letters.close()
+    assert letters.failed == 1
+    assert "topic never-made does not exist" in caplog.text
+    assert "no answer" not in caplog.text
