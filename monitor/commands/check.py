@@ -1,12 +1,16 @@
 """`monitor check`: how the latest messages would be read. It commits and saves nothing."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 from rich.console import Console
 
-from monitor.commands.check_notes import id_notes, topic_notes
+from monitor.commands.check_faults import event_faults, setup_faults
+from monitor.commands.check_labels import id_notes, label_notes, other_fields
+from monitor.commands.check_notes import by_model, decisions, flagged_words, topic_notes
 from monitor.config.settings import Config
+from monitor.data.arrays import Ints
 from monitor.data.events import Batch, BinaryEvents, Rows, Text, Truth
 from monitor.data.messages import Messages
 from monitor.data.time import format_time, wall_clock
@@ -17,15 +21,17 @@ from monitor.decode.registry import RegistryUnavailable
 from monitor.errors import InputError
 from monitor.outputs.terminal.layout import Block, Grid, Heading, Paragraph, draw
 from monitor.sources.kafka import latest_messages
+from monitor.sources.kafka.faults import MissingTopicError, NoBrokerError
 
 SAMPLE = 1000
 _SHOWN = 3
+_WORDS_SHOWN = 20
 _REGISTRY_TRIES = 6
 _VALUES = ("model", "score", "flagged", "truth", "amount", "prediction", "actual", "fraud")
 
 
 def check(config: Config) -> None:
-    """Raises InputError if a connection fails, or if nothing on a topic is of use."""
+    """Raises InputError if a connection fails, or if `run` would lose or misread much."""
     console, decoder = Console(highlight=False), Decoder(config)
     draw(console, [Paragraph("The config is valid.")])
     topics = dict.fromkeys((*config.kafka.topics, *config.label_topics))
@@ -37,27 +43,57 @@ def check(config: Config) -> None:
         registry = Client(config.kafka.schema_registry)
         registry.ping()
         draw(console, [Paragraph(f"The schema registry answers at {registry.address}.")])
-    batches = {}
+    read = {}
     for topic, messages in samples.items():
         draw(console, [Heading(f"Topic {topic}: the latest {len(messages):,} messages")])
         if messages:
-            columns, batches[topic] = _decode(decoder, messages)
-            draw(console, _topic_blocks(config, topic, columns, batches[topic]))
+            read[topic] = _decode(decoder, messages)
+            draw(console, _topic_blocks(config, topic, *read[topic]))
         elif topic in config.label_topics:
             draw(console, [_note("There are no labels here yet. Is labels.topics right?")])
-    draw(console, (_note(note) for note in id_notes(list(batches.values()))))
-    _require_events(config, batches)
+    draw(console, map(_note, _join_notes(config, samples, read)))
+    if faults := [*event_faults(config, read), *setup_faults(config)]:
+        raise InputError("\n".join(faults))
 
 
 def _latest(config: Config, topic: str) -> Messages:
     try:
         return latest_messages(config.kafka, [topic], SAMPLE)
-    except InputError as error:
+    except NoBrokerError as error:
+        fix = "Name the brokers with --set kafka.bootstrap_servers=HOST:PORT."
+        raise InputError(f"{error}.\n{fix}") from None
+    except MissingTopicError as error:
         topics = "kafka.topics" if topic in config.kafka.topics else "labels.topics"
-        raise InputError(
-            f"{error}.\nName the brokers with --set kafka.bootstrap_servers=HOST:PORT, and the "
-            f"topics with --set {topics}=NAME."
-        ) from None
+        raise InputError(f"{error}.\nName the topics with --set {topics}=NAME.") from None
+
+
+def _join_notes(
+    config: Config, samples: dict[str, Messages], read: dict[str, tuple[Columns, Batch]]
+) -> Iterator[str]:
+    predicted = {
+        text
+        for _, batch in read.values()
+        if batch.binary and batch.binary.id is not None
+        for text in batch.binary.id.to_pylist()
+    }
+    for topic, (columns, batch) in read.items():
+        if batch.labels and topic in config.label_topics:
+            rows = _rows_of(batch.labels, samples[topic])
+            # Read as segments, since a decoder skips the fields that have no role.
+            others = other_fields(config, columns, rows)
+            wider = Decoder(config.model_copy(update={"segments": others}))
+            values = _decode(wider, samples[topic])[0].values
+            fields = {name: values[name].take(rows) for name in others if name in values}
+            yield from label_notes(config, topic, columns, rows)
+            yield from id_notes(config, predicted, batch.labels.id, fields)
+
+
+def _rows_of(rows: Rows, messages: Messages) -> Ints:
+    def places(of: Rows | Messages) -> list[str]:
+        names = np.array(of.partition.names)[of.partition.codes]
+        return [f"{name}@{offset}" for name, offset in zip(names, of.offset, strict=True)]
+
+    return np.flatnonzero(np.isin(places(messages), places(rows)))
 
 
 def _decode(decoder: Decoder, messages: Messages) -> tuple[Columns, Batch]:
@@ -69,18 +105,6 @@ def _decode(decoder: Decoder, messages: Messages) -> tuple[Columns, Batch]:
         except RegistryUnavailable:
             if (tries := tries + 1) > _REGISTRY_TRIES:
                 raise
-
-
-def _require_events(config: Config, batches: dict[str, Batch]) -> None:
-    for topic, batch in batches.items():
-        if not batch.size and not batch.labels:
-            usual = max(batch.rejects, key=lambda rejects: len(rejects.offset))
-            raise InputError(f"No message on {topic} is usable. {usual.hint}")
-    if not any(batch.size for batch in batches.values()):
-        raise InputError(
-            f"There is no prediction on {', '.join(config.kafka.topics)}. Produce one, or name "
-            "another topic with --set kafka.topics=NAME."
-        )
 
 
 def _topic_blocks(config: Config, topic: str, columns: Columns, batch: Batch) -> Iterator[Block]:
@@ -95,6 +119,10 @@ def _topic_blocks(config: Config, topic: str, columns: Columns, batch: Batch) ->
         yield Paragraph(f"{len(rejects.offset):,} rejected: {rejects.reason}", "yellow")
         yield Paragraph(rejects.hint, indent=2)
     yield Grid("Fields", ["role", "field", "with a value"], [*_roles(config, topic, columns)])
+    if batch.binary:
+        yield Grid("Rates", ["model", "scores", "flagged", "fraud"], [*_rates(batch.binary)])
+    if words := decisions(config, columns):
+        yield Grid("Decisions", ["word", "count", "read as"], [*_decisions(config, words)])
     for kind, rows in (batch.predictions | {"label": batch.labels}).items():
         if rows:
             yield _examples(f"The last {kind} events, as read", rows)
@@ -105,6 +133,22 @@ def _topic_blocks(config: Config, topic: str, columns: Columns, batch: Batch) ->
 
 def _note(text: str) -> Paragraph:
     return Paragraph(f"Note: {text}", "yellow")
+
+
+def _rates(events: BinaryEvents) -> Iterator[list[str]]:
+    for model in by_model(events):
+        fraud = (
+            f"{model.frauds / model.labelled:.1%} of {model.labelled:,}" if model.labelled else ""
+        )
+        yield [model.name[:28], model.scores, f"{model.flag_rate:.1%}", fraud]
+
+
+def _decisions(config: Config, words: Counter[str]) -> Iterator[list[str]]:
+    for text, count in words.most_common(_WORDS_SHOWN):
+        meaning = "flagged" if text in flagged_words(config) else "not flagged"
+        yield [text[:28], f"{count:,}", meaning]
+    if len(words) > _WORDS_SHOWN:
+        yield [f"and {len(words) - _WORDS_SHOWN:,} more", "", ""]
 
 
 def _roles(config: Config, topic: str, columns: Columns) -> Iterator[list[str]]:

@@ -17,6 +17,11 @@ def topic_with(broker, values):
     return topic
 
 
+def shown_by(capsys, **settings):
+    check(Config(**settings))
+    return " ".join(capsys.readouterr().out.split())
+
+
 def test_it_shows_the_reading_and_likely_mistakes(broker, capsys):
     event = {
         "score": 0.125,
@@ -75,4 +80,75 @@ def test_a_broker_that_is_down_exits_2(tmp_path):
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 2
     assert "the connection was refused" in result.stderr
+    assert "Name the brokers" in result.stderr
     assert not any(tmp_path.iterdir())
+
+
+def test_scores_on_another_scale(broker, capsys):
+    events = [{"score": score, "label": int(score > 950)} for score in range(0, 1000, 10)]
+    kafka = broker.settings(topic_with(broker, events))
+    with pytest.raises(InputError, match=r"rejected: 99 of 100.*score_scale=raw"):
+        check(Config(kafka=kafka))
+    shown = shown_by(capsys, kafka=kafka, score_scale="raw", threshold=0.5)
+    assert "0 to 990 99.0% 4.0% of 100" in shown
+    assert "99.0% is flagged by default" in shown
+    assert "is flagged by" not in shown_by(capsys, kafka=kafka, score_scale="raw", threshold=900)
+
+
+def test_tombstones_are_no_fault_and_labels_without_fraud_get_a_note(broker, capsys):
+    topic = topic_with(broker, [{"score": 0.1, "label": 0}] * 200 + [None] * 300)
+    assert "None of 200 labels is fraud" in shown_by(capsys, kafka=broker.settings(topic))
+
+
+def test_a_misspelt_class(broker):
+    events = [{"score": 0.1, "label": label} for label in ["ok"] * 9 + ["Fraud", "odd"]]
+    settings = {"kafka": broker.settings(topic_with(broker, events)), "negative_label": "ok"}
+    with pytest.raises(InputError, match=r"No label is `fraudulent`.*positive_label=NAME"):
+        check(Config(**settings, positive_label="fraudulent"))
+    check(Config(**settings, positive_label="fraud"))
+
+
+def test_decision_words(broker, capsys):
+    words = ["APPROVE"] * 5 + ["DECLINE"] * 2 + ["REVIEW"]
+    kafka = broker.settings(topic_with(broker, [{"decision": w, "label": 0} for w in words]))
+    shown = shown_by(capsys, kafka=kafka, flagged_values="DECLINED,REVIEW")
+    assert "approve 5 not flagged decline 2 not flagged review 1 flagged" in shown
+    assert "`DECLINED` is in flagged_values" in shown
+    assert "`REVIEW` is in" not in shown
+
+
+@pytest.mark.parametrize("apart", [True, False])
+def test_a_label_with_a_likelier_id_and_no_time(broker, capsys, apart):
+    events = [{"score": 0.1, "id": f"t{n}", "timestamp": "2026-03-01T10:00:00Z"} for n in (17, 18)]
+    label = {"id": "c7", "txn": "t42", "label": 1, "at": "2026-03-02T10:00:00Z", "eur": 1.5}
+    kafka = broker.settings(topic_with(broker, events if apart else [*events, label]))
+    labels = {"unlabelled": "unknown", "topics": [topic_with(broker, [label])] if apart else []}
+    shown = shown_by(capsys, kafka=kafka, labels=labels)
+    assert "--set labels.fields.id=txn" in shown
+    assert "--set labels.fields.timestamp=NAME" in shown
+    assert "t42" not in shown
+    labels["fields"] = {"id": "txn", "timestamp": "at"}
+    assert "labels.fields" not in shown_by(capsys, kafka=kafka, labels=labels)
+
+
+def test_what_will_be_written_to(real_broker, tmp_path):
+    topic = topic_with(real_broker, [{"score": 0.1, "label": 0}])
+    (tmp_path / "file").touch()
+
+    def config(dead, deltas, state):
+        kafka = real_broker.settings(topic, dead_letter_topic=dead)
+        return Config(kafka=kafka, cluster={"deltas_topic": deltas}, state_dir=tmp_path / state)
+
+    with pytest.raises(InputError) as raised:
+        check(config("no-dead", "no-deltas", "file/state"))
+    for words in ("no-dead does not exist", "no-deltas does not exist", "cannot be written"):
+        assert words in str(raised.value)
+    check(config(real_broker.create_topic(), real_broker.create_topic(), "new/state"))
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+def test_a_tls_error_does_not_blame_the_address(real_broker):
+    kafka = real_broker.settings(bootstrap_servers=real_broker.address("SSL"))
+    with pytest.raises(InputError, match="TLS") as raised:
+        check(Config(kafka=kafka))
+    assert "Name the" not in str(raised.value)
