@@ -153,7 +153,7 @@ def test_models_are_overlaid_and_the_worst_segment_is_first(page, show):
         )
         assert len(set(lines)) == 2
     assert page.locator("#segments tbody th").all_inner_texts()[0] == "DE"
-    assert "500 (assumed)" in page.inner_text("#headline")
+    assert "A miss costs an assumed 500," in page.inner_text("#headline")
 
 
 def test_projected_and_final_are_told_apart(page, show):

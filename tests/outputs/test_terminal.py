@@ -84,7 +84,8 @@ def test_undefined_is_a_dash(printed):
 def test_rejects_assumed_costs_and_incomplete_costs_are_marked(printed):
     text = printed(samples.awkward(), "unpriced")
     assert "2 bad_label: The label is none of" in text
-    assert "false negative 15 + 1 x amount, false positive 10 (assumed)" in prose(text)
+    assert "Costs: false negative 15 + 1 x amount." in prose(text)
+    assert "Costs not set, so assumed: false positive 10, true positive 0." in prose(text)
     assert row(text, "Cost") == [f"{2 * (123_456_789_012 + 15):,}*"]
     assert "* Incomplete" in text
 

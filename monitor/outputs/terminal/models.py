@@ -30,14 +30,16 @@ def _settings(model: Json) -> Iterator[Block]:
         yield Paragraph("Threshold: none. The events' own decisions say what was flagged.")
     else:
         yield Paragraph(f"Threshold: {model['threshold']:.15g}, where no decision is given.")
-    prices = [f"{title(name).lower()} {_price(price)}" for name, price in model["costs"].items()]
-    yield Paragraph(f"Costs: {', '.join(prices)}.")
+    for assumed, lead in ((False, "Costs"), (True, "Costs not set, so assumed")):
+        costs = {name: p for name, p in model["costs"].items() if p["assumed"] == assumed}
+        if prices := [f"{title(name).lower()} {_price(price)}" for name, price in costs.items()]:
+            yield Paragraph(f"{lead}: {', '.join(prices)}.")
 
 
 def _price(price: Json) -> str:
     parts = [f"{price['fixed']:,.15g}"] if price["fixed"] or not price["per_amount"] else []
     parts += [f"{price['per_amount']:.15g} x amount"] if price["per_amount"] else []
-    return " + ".join(parts) + (" (assumed)" if price["assumed"] else "")
+    return " + ".join(parts)
 
 
 def _late(model: Json, report: Json) -> Iterator[Block]:

@@ -110,7 +110,7 @@ function context(task, key, figures) {
 function settings({ threshold, costs, current }, report) {
   const price = ({ fixed, per_amount, assumed }) => {
     const parts = [(fixed || !per_amount) && String(fixed), per_amount && `${per_amount} × amount`];
-    return parts.filter(Boolean).join(" + ") + (assumed ? " (assumed)" : "");
+    return (assumed ? "an assumed " : "") + parts.filter(Boolean).join(" + ");
   };
   return [
     threshold === null
