@@ -5,6 +5,8 @@ import re
 import shlex
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from ruamel.yaml import YAML
 
@@ -82,11 +84,21 @@ def test_getting_started_can_be_followed(tmp_path, monkeypatch):
     Path("scores.jsonl").write_text(blocks(text, "json")[0])
     Path("monitor.yaml").write_text(blocks(text, "yaml")[0])
     commands = re.findall(r"^monitor ((?:report|backfill) .*)", text, re.M)
-    table, as_json, _, backfill = (monitor(*shlex.split(command)) for command in commands)
+    *reports, backfill = map(shlex.split, commands)
+    table, as_json, _ = (monitor(*command) for command in reports)
     assert as_json.json()["models"]["default"]["windows"]["all"]["cost"] == 855
     assert "855" in table.output
     assert Path("report.html").exists()
-    assert backfill.error is None
+
+    events = [json.loads(line) for line in blocks(text, "json")[0].splitlines()]
+    history = [event | {"id": f"t{n}", "is_fraud": None} for n, event in enumerate(events)]
+    pq.write_table(pa.Table.from_pylist(history), "history.parquet")
+    Path("chargebacks.csv").write_text("transaction_id,reported_at\nt1,2026-03-20T09:00:00Z\n")
+    Path("monitor.yaml").write_text("".join(blocks(text, "yaml")))
+    assert monitor(*backfill).error is None
+    assert Path("monitor-state/ledger.duckdb").exists()
+    steps = ["\nlabels:", "\nmonitor check", "\nmonitor backfill", "\nmonitor run"]
+    assert sorted(steps, key=text.index) == steps
 
 
 def narrowed(whole, like):
