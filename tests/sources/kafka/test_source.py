@@ -3,7 +3,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 
 from monitor.data.messages import topic_of
 from monitor.sources.kafka import KafkaSource, KafkaStatus, internals
@@ -144,8 +144,16 @@ def test_commits_reach_the_group_and_never_decide_where_we_start(real_broker):
 
     def committed():
         request = [ConsumerGroupTopicPartitions(settings.group_id, [TopicPartition(topic, 0)])]
-        (answer,) = real_broker.admin.list_consumer_group_offsets(request).values()
-        return answer.result().topic_partitions[0].offset
+        deadline = time.monotonic() + 30
+        while True:
+            (answer,) = real_broker.admin.list_consumer_group_offsets(request).values()
+            try:
+                return answer.result().topic_partitions[0].offset
+            except KafkaException as error:
+                loading = error.args[0].code() == KafkaError.COORDINATOR_LOAD_IN_PROGRESS
+                if not loading or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.1)
 
     real_broker.produce(topic, numbered(0, 5))
     with KafkaSource(settings, [topic], {}) as source:
