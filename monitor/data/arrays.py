@@ -16,10 +16,8 @@ Ints = NDArray[np.signedinteger[Any]]
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
     """NaN, which stands for undefined, where the denominator is not positive."""
-    top, bottom = np.asarray(numerator, float), np.asarray(denominator, float)
-    undefined = np.full(np.broadcast_shapes(top.shape, bottom.shape), np.nan)
-    np.divide(top, bottom, out=undefined, where=bottom > 0)
-    return undefined
+    bottom = np.asarray(denominator, float)
+    return np.asarray(np.divide(numerator, np.where(bottom > 0, bottom, np.nan)), float)
 
 
 def total(values: Array, axis: int | tuple[int, ...]) -> Floats:

@@ -55,17 +55,16 @@ class View:
         return Table(keys, own.sums, own.names | {"series": tuple(self.series)})
 
     def columns(self, table: Table, **axes: int) -> dict[str, Floats]:
-        """Every sum of a table as `dense` gives it. Without rows, any sum is zeros."""
-        sums = {name: self.dense(table, name, **axes) for name in table.sums}
-        return defaultdict(partial(np.zeros, (len(self.series), *axes.values())), sums)
-
-    def dense(self, table: Table, column: str, **axes: int) -> Floats:
-        """A column summed into an array of (series, *axes), given each axis's key and size."""
+        """Each sum as an array of (series, *axes), given each axis's key and size. Without rows,
+        any sum is zeros."""
         shape = (len(self.series), *axes.values())
-        if not table:
-            return np.zeros(shape)
-        cell = np.ravel_multi_index([table[key] for key in ("series", *axes)], shape)
-        return sum_into(shape, np.asarray(cell), table[column])
+        sums = defaultdict[str, Floats](partial(np.zeros, shape))
+        if table:
+            cell = np.asarray(
+                np.ravel_multi_index([table[key] for key in ("series", *axes)], shape)
+            )
+            sums.update({name: sum_into(shape, cell, own) for name, own in table.sums.items()})
+        return sums
 
     def where_known(self, values: Floats) -> Floats:
         """NaN for the series whose caught frauds are not known."""

@@ -47,7 +47,8 @@ class MulticlassView(View):
             for side in _SIDES
             if rows
         }
-        return self.dense(rows.with_keys(**numbered), "weight", **dict.fromkeys(_SIDES, len(index)))
+        axes = dict.fromkeys(_SIDES, len(index))
+        return self.columns(rows.with_keys(**numbered), **axes)["weight"]
 
     def where_known(self, values: Floats) -> Floats:
         """Means over classes are not known once some classes have been pooled."""
@@ -59,13 +60,13 @@ class MulticlassView(View):
 @MULTICLASS.figure("count", needs=Needs.NO_LABELS, per_segment=True)
 def events(view: MulticlassView) -> Floats:
     """Events in the window, labelled or not."""
-    return view.dense(view.rows, "events")
+    return view.columns(view.rows)["events"]
 
 
 @MULTICLASS.figure("count", needs=Needs.LABELS)
 def unlabelled(view: MulticlassView) -> Floats:
     """Events whose truth is not known. They are in no figure that needs it."""
-    return events(view) - view.dense(view.labelled, "events")
+    return events(view) - view.columns(view.labelled)["events"]
 
 
 @MULTICLASS.figure(

@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from monitor.data.arrays import Floats, ratio, total
-from monitor.metrics.figures import Catalogue, Keyed
+from monitor.metrics.figures import Catalogue, Keyed, once
 
 
 class Classified(Protocol):
@@ -16,22 +16,26 @@ class Classified(Protocol):
         """Weights by (series, actual class, predicted class)."""
 
 
+@once
 def margins(view: Classified) -> tuple[Floats, Floats, Floats]:
     """By (series, class): the weight that was right, that was predicted, and that was actual."""
     matrix = view.matrix
     return np.diagonal(matrix, axis1=1, axis2=2), matrix.sum(axis=1), matrix.sum(axis=2)
 
 
+@once
 def _precision(view: Classified) -> Floats:
     right, predicted, _ = margins(view)
     return ratio(right, predicted)
 
 
+@once
 def _recall(view: Classified) -> Floats:
     right, _, actual = margins(view)
     return ratio(right, actual)
 
 
+@once
 def _f1(view: Classified) -> Floats:
     right, predicted, actual = margins(view)
     return ratio(2 * right, predicted + actual)

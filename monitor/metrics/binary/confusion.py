@@ -126,7 +126,7 @@ def _at_report_thresholds(view: BinaryView) -> Iterator[tuple[tuple[str], Floats
     scored = np.delete(view.cells["events"], Scored.NO, axis=3).sum(axis=(1, 2, 3))
     for threshold in view.settings.report_thresholds:
         rows = table and table.take(table["threshold"] == code_of(np.array([threshold])))
-        weight = view.dense(rows, "weight", truth=len(Truth), flagged=2)
+        weight = view.columns(rows, truth=len(Truth), flagged=2)["weight"]
         # A threshold added to the config has no counts for the events before that.
-        weight[view.dense(rows, "events") != scored] = np.nan
+        weight[view.columns(rows)["events"] != scored] = np.nan
         yield (f"{threshold:.15g}",), weight[:, *TP], weight[:, *FP], weight[:, *FN]

@@ -55,7 +55,7 @@ def distribution(view: BinaryView, index: int, most: int) -> Points | None:
     weights = {"all": _weight_in_bins(view)[index, used]}
     if view.knows > Needs.NO_LABELS and not np.isnan(view.where_known(view.labelled)[index]):
         weights |= {"fraud": bins.fraud[index, used], "legit": bins.legit[index, used]}
-    edges = _band_edges(score, list(weights.values()), min(most, _BANDS))
+    edges = _band_edges(score, list(weights.values()), min(2 * most // 3, _BANDS))
     band = np.searchsorted(edges, score, side="right") - 1
     shares = {
         name: ratio(np.bincount(band, weight, len(edges)), weight.sum())

@@ -26,6 +26,7 @@ def mean_score(view: BinaryView) -> Floats:
 
 
 @BINARY.figure("number")
+@once
 def roc_auc(view: BinaryView) -> Floats:
     """The chance that a fraud scores above a legitimate event, ties counting half."""
     curve = view.curve

@@ -18,7 +18,7 @@ from monitor.metrics.tasks import TASKS
 from monitor.metrics.window import Window
 from monitor.outputs.prometheus.families import Families, seconds
 
-CURVE_POINTS = 40
+CURVE_POINTS = 30
 
 _PROJECTED = ("recall", "precision", "cost_per_event")
 _GAUGES_PER_SEGMENT = 8

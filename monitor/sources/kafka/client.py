@@ -26,7 +26,7 @@ _DEFAULTS: Options = {
     "max_partition_fetch_bytes": 12 * 2**20,
     # The broker gathers a trickle for us, so that we wake twice a second.
     "fetch_min_bytes": 2**18,
-    "fetch_max_wait_ms": 700,
+    "fetch_max_wait_ms": 1000,
     "max_request_size": 2 * MAX_MESSAGE_BYTES,
     "metrics_enabled": False,
 }
