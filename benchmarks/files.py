@@ -1,5 +1,7 @@
 """`monitor report` against pandas and scikit-learn, and the commands' start-up. Whole processes."""
 
+import shutil
+import statistics
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -53,11 +55,13 @@ def start_up(folder: Path) -> None:
         "`report`, 450 rows": ["report", small],
         "`report --html`, 450 rows": ["report", small, "--html", folder / "page.html"],
         "`report --html`, 1,000,000 rows": ["report", large, "--html", folder / "page.html"],
-        "`backfill`, 1,000,000 rows": ["backfill", large],
+        "`backfill`, 1,000,000 rows": ["backfill", large, f"--set=state_dir={folder}/state"],
     }.items():
-        states = [f"--set=state_dir={folder}/state-{n}" for n in range(3)]
-        walls = sorted(run([*MONITOR, *arguments, state]).wall for state in states)
-        row(name, f"{walls[1]:.2f}")
+        walls = []
+        for _ in range(3):
+            walls.append(run([*MONITOR, *arguments]).wall)
+            shutil.rmtree(folder / "state", ignore_errors=True)
+        row(name, f"{statistics.median(walls):.2f}")
 
 
 def main(scale: float = 1.0) -> None:
