@@ -2,6 +2,7 @@
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 
 from monitor.config.settings import Config
 from monitor.data.events import Batch
@@ -23,6 +24,8 @@ class Backlog:
 
     def __init__(self, history: History, config: Config) -> None:
         self._history, self._config = history, config
+        # A ledger needs much of the memory itself.
+        self._room = MOST_EVENTS // 2 if config.labels else MOST_EVENTS
         self._batches: deque[Batch] = deque()
         self._thread = ThreadPoolExecutor(1, "history")
         self._handed_over: deque[Future[None]] = deque()
@@ -30,8 +33,9 @@ class Backlog:
     def add(self, batch: Batch, layout: Layout) -> None:
         batches = self._batches
         if batch.size:
-            batches.append(batch)
-        while len(batches) > MOST_BATCHES or sum(batch.size for batch in batches) > MOST_EVENTS:
+            binary = batch.binary and replace(batch.binary, id=None)
+            batches.append(replace(batch, binary=binary, labels=None))
+        while len(batches) > MOST_BATCHES or sum(batch.size for batch in batches) > self._room:
             self._wait(until_left=_HANDED_OVER)
             self._hand_over(layout)
 

@@ -8,6 +8,7 @@ MIN_CAPACITY = 2**22
 BITS_PER_KEY = 12
 """When full. About 1% of new keys then look familiar, and 0.1% when half full."""
 
+_CHEAP_ROOM = 20_000_000
 _TRIPLES = np.bitwise_or.reduce(
     np.uint64(1) << np.random.default_rng(0).integers(0, 64, (3, 2**14), np.uint64)
 )
@@ -24,7 +25,9 @@ class BloomFilter:
 
     def __init__(self, expected: int) -> None:
         self.keys = 0
-        self.capacity = max(MIN_CAPACITY, 2 * expected)
+        # Room to double while that is cheap, and then to grow by a quarter.
+        room = max(min(expected, _CHEAP_ROOM), expected // 4)
+        self.capacity = max(MIN_CAPACITY, expected + room)
         self._words = np.zeros(self.capacity * BITS_PER_KEY // 64 + 1, np.uint64)
 
     def may_hold(self, keys: Hashes) -> Bools:
