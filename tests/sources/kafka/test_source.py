@@ -166,9 +166,10 @@ def test_commits_reach_the_group_and_never_decide_where_we_start(real_broker):
     assert committed() == 7
 
 
-def test_a_trickle_is_gathered(broker):
-    topic, producer = broker.create_topic(), broker.producer({"linger.ms": 0})
-    with open_source(broker, topic) as source:
+def test_a_trickle_is_gathered(real_broker):
+    """The mock cluster hands out one record batch a fetch, so nothing gathers there."""
+    topic, producer = real_broker.create_topic(), real_broker.producer({"linger.ms": 0})
+    with open_source(real_broker, topic) as source:
         read_until(source, lambda _: caught_up(source))
         started = time.monotonic()
         for value in numbered(0, 50):
