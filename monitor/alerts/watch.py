@@ -192,7 +192,7 @@ class Watch:
             for name, model in models.items()
         }
         anyone = np.unique(np.concatenate([np.zeros(0, np.int64), *hours.values()]))
-        window = max(map(parse_duration, self._config.windows), default=self._config.retention)
+        window = self._config.longest_window or self._config.retention
         found = {}
         for name, model in models.items():
             found[name] = list(turns(model.last_seen, hours[name], anyone, window))

@@ -44,6 +44,12 @@ class Columns:
         values = {name: _whole(found[path]) for name, path in names.items() if path in found}
         return cls(rows=len(table), values=values, fields_in=lambda _: list(found))
 
+    @classmethod
+    def refused(cls, rows: int, reason: str, advice: str = "") -> Self:
+        """Rows of which none can be read, all for one reason."""
+        fault = Fault.of(np.ones(rows, bool), reason, advice)
+        return cls(rows=rows, values={}, fields_in=lambda _: [], faults=[fault])
+
     def lacking(self, name: str) -> Bools:
         if name in self.absent:
             return self.absent[name]

@@ -62,8 +62,7 @@ class Decoder:
         if self._registry:
             return self._registry.read(messages, rows)
         advice = "Use --set kafka.schema_registry.url=URL."
-        fault = Fault.of(np.ones(len(rows), bool), "no_schema_registry", advice)
-        return [(rows, Columns(rows=len(rows), values={}, fields_in=lambda _: [], faults=[fault]))]
+        return [(rows, Columns.refused(len(rows), "no_schema_registry", advice))]
 
 
 def _on(messages: Messages, topics: Collection[str]) -> Bools:

@@ -15,7 +15,7 @@ from monitor.decode.json_format import JsonFormat
 from monitor.decode.registry.client import Client, Schema
 from monitor.decode.registry.framing import Frame, by_message, frames
 from monitor.decode.registry.schemas import MAX_SCHEMAS, Key, Schemas
-from monitor.decode.registry.wire import Spans, refused
+from monitor.decode.registry.wire import Spans
 
 Read = Callable[[Spans], Columns]
 Refusal = tuple[str, str]
@@ -55,7 +55,9 @@ class RegistryFormats:
                     else:
                         refusals[read].append(its)
         merged = {why: np.concatenate(its) for why, its in refusals.items()}
-        return parts + [(its, refused(len(its), *why)) for why, its in merged.items() if len(its)]
+        return parts + [
+            (its, Columns.refused(len(its), *why)) for why, its in merged.items() if len(its)
+        ]
 
     def _split(
         self, frame: Frame, key: Key, schema: Schema

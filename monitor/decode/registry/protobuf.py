@@ -44,7 +44,7 @@ class ProtobufMessage:
         for name, meaning in self._unset.items():
             if meaning is Unset.REJECT_SCHEMA:
                 advice = f"No message of this schema counts. {presence_advice(name)}"
-                return wire.refused(rows, "no_presence", advice)
+                return Columns.refused(rows, "no_presence", advice)
         records, bad = self._records(payloads.to_arrow().cast(pa.binary()))
         values, absent, unset = {}, {}, {}
         for name, steps in self._steps.items():

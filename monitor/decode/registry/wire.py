@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from monitor.data.arrays import Array, Ints
 from monitor.data.buffers import contents, from_bytes, from_numpy, slices, to_mask
-from monitor.decode.columns import Columns, Fault
 from monitor.decode.values import UNREADABLE, as_bytes
 
 LOST = 2**60
@@ -114,8 +113,3 @@ def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
         order = np.argsort(keys, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
             yield int(keys[rows[0]]), rows
-
-
-def refused(rows: int, reason: str, advice: str = "") -> Columns:
-    fault = Fault.of(np.ones(rows, bool), reason, advice)
-    return Columns(rows=rows, values={}, fields_in=lambda _: [], faults=[fault])
