@@ -68,26 +68,28 @@ class Snapshot:
     _shown: dict[Span, Summary] = field(default_factory=dict, init=False)
 
     def windows(self, model: str) -> Iterator[tuple[Basis, str, Window]]:
-        clock = self.progress.clock
-        for basis, spans in self.spans.items() if model not in self.refused else ():
+        if model in self.refused:
+            return
+        clock, task, by_basis = self.progress.clock, self.tasks[model], self.spans
+        if task != "binary":
+            # Only binary models have late labels: the others' windows always end now.
+            by_basis = {"final": by_basis.get("current", by_basis["final"])}
+        layout = layout_at(clock, self.config)
+        for basis, spans in by_basis.items():
             for name, span in spans.items():
-                # Only binary models have late labels: the others' windows always end now.
-                if self.tasks[model] != "binary" and "current" in self.spans and basis == "final":
-                    continue
-                late = basis == "current" and self.tasks[model] == "binary"
                 start = self.first_seen[model] if name == ALL else span.start
                 window = Window(
                     model=model,
-                    task=self.tasks[model],
+                    task=task,
                     config=self.config,
-                    knows=Needs.NO_LABELS if late else Needs.CAUGHT_FRAUDS,
+                    knows=Needs.NO_LABELS if basis == "current" else Needs.CAUGHT_FRAUDS,
                     start=min(start, span.end - 1),
                     end=min(span.end - 1, clock),
                     summary=self.summary(span),
                     trend=self.trend,
-                    layout=layout_at(clock, self.config),
+                    layout=layout,
                 )
-                yield "current" if late else "final", name, window
+                yield basis, name, window
 
     def shows_the_same(self, other: "Snapshot") -> bool:
         ours, theirs = (
