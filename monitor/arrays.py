@@ -20,6 +20,12 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
     return np.asarray(np.divide(numerator, np.where(bottom > 0, bottom, np.nan)), float)
 
 
+def quotient(top: Array | float, bottom: Array | float, otherwise: float = 0.0) -> Floats:
+    """For weights and factors, where having nothing to divide by has a meaning."""
+    some = bottom > 0
+    return np.where(some, top / np.where(some, bottom, 1.0), otherwise)
+
+
 def total(values: Array, axis: int | tuple[int, ...]) -> Floats:
     return np.asarray(values.sum(axis=axis), float)
 

@@ -14,8 +14,7 @@ from msgspec import field
 
 from monitor.alerts.sequential import DECISIVE, MEAN, SHARE, Family
 from monitor.alerts.timelines import CANARY, NEVER, TOTAL
-from monitor.arrays import Array, Floats, Ints
-from monitor.labels.triangle import quotient
+from monitor.arrays import Array, Floats, Ints, quotient
 from monitor.state.cache import Cache
 from monitor.time import DAY, HOUR
 

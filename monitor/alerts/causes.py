@@ -11,9 +11,8 @@ from monitor.alerts.baseline import Normal
 from monitor.alerts.detector import View
 from monitor.alerts.measures import BINARY, FLAGGED, Measure
 from monitor.alerts.timelines import CANARY, FIRST_SEGMENT, TOTAL, Cells
-from monitor.arrays import Bools, Floats, ratio
+from monitor.arrays import Bools, Floats, quotient, ratio
 from monitor.events.batch import Outcome, Truth
-from monitor.labels.triangle import quotient
 from monitor.summaries.table import Series
 
 _MARGIN = 0.7

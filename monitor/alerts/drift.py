@@ -12,9 +12,8 @@ from monitor.alerts.drift_state import Alarm, DriftState
 from monitor.alerts.measures import FRAUD_MARGINS, Measure
 from monitor.alerts.timelines import CANARY, TOTAL
 from monitor.alerts.watch import Watch
-from monitor.arrays import Floats
+from monitor.arrays import Floats, quotient
 from monitor.events.batch import Outcome
-from monitor.labels.triangle import quotient
 from monitor.summaries.tables.periods import LONG_MATURITY
 from monitor.time import DAY, HOUR, WEEK
 

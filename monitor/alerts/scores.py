@@ -13,8 +13,7 @@ from monitor.alerts.drifts import WAVE, division, explained
 from monitor.alerts.measures import FLAGS, Measure
 from monitor.alerts.timelines import TOTAL
 from monitor.alerts.watch import Watch
-from monitor.arrays import Floats, ratio
-from monitor.labels.triangle import quotient
+from monitor.arrays import Floats, quotient, ratio
 from monitor.summaries.table import Table
 from monitor.time import DAY
 

@@ -18,9 +18,8 @@ from monitor.alerts.drifts import LEAST_OWN_COST
 from monitor.alerts.measures import BINARY, COST, MISS_PRICE, Measure, within
 from monitor.alerts.sequential import SHARE, cusum
 from monitor.alerts.timelines import Cells
-from monitor.arrays import Floats, Ints, ratio
+from monitor.arrays import Floats, Ints, quotient, ratio
 from monitor.events.batch import Outcome
-from monitor.labels.triangle import quotient
 from monitor.metrics.definitions import RECALL
 from monitor.state.cache import Cache
 from monitor.time import DAY, HOUR, UNDATED

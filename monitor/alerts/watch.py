@@ -14,9 +14,8 @@ from monitor.alerts.drift_state import Alarm, DriftState
 from monitor.alerts.measures import Measure, within
 from monitor.alerts.sequential import DECISIVE, SIZES, cusum, shiryaev_roberts
 from monitor.alerts.timelines import CANARY, LOOK_BACK, NEVER, TOTAL
-from monitor.arrays import Floats, ratio
+from monitor.arrays import Floats, quotient, ratio
 from monitor.events.batch import Outcome
-from monitor.labels.triangle import quotient
 from monitor.state.schema import Episode
 from monitor.summaries.tables.periods import SEGMENT_HOURS
 from monitor.time import DAY, HOUR, UNDATED, WEEK

@@ -7,9 +7,9 @@ and gives a log-likelihood ratio.
 
 import numpy as np
 
+from monitor.arrays import quotient
 from monitor.labels.flow import WOBBLE, Flow, Traffic
 from monitor.labels.shortfall import CERTAIN
-from monitor.labels.triangle import quotient
 from monitor.summaries.tables.cohorts import Count
 
 _WELL_KNOWN = 0.3

@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from monitor.arrays import Floats, Ints
+from monitor.arrays import Floats, Ints, quotient
 from monitor.labels.delays import Delays
 from monitor.labels.shortfall import SCARCE, dispersion, shortfall
-from monitor.labels.triangle import quotient
 from monitor.summaries.table import Table
 from monitor.summaries.tables.cohorts import Count
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from monitor.arrays import quotient
 from monitor.labels.ledger import LabelHour
 from monitor.labels.shortfall import CERTAIN, Loss, dispersion
-from monitor.labels.triangle import quotient
 from monitor.time import UNDATED
 
 _MOST_PERIODS = 200

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from monitor.arrays import Floats
-from monitor.labels.triangle import quotient
+from monitor.arrays import Floats, quotient
 
 CERTAIN = 12.0
 """Evidence, as a log-likelihood ratio, that chance gives about once in a million times."""

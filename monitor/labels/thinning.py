@@ -6,9 +6,9 @@ changes from a cohort on, and what is owed for older ones still comes. The bette
 
 import numpy as np
 
-from monitor.arrays import Floats
+from monitor.arrays import Floats, quotient
 from monitor.labels.shortfall import CERTAIN, LIKELY, Loss, dispersion
-from monitor.labels.triangle import Triangle, quotient
+from monitor.labels.triangle import Triangle
 from monitor.summaries.tables.cohorts import Count
 
 _THINNED = 0.7

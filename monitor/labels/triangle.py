@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.arrays import Array, Bools, Floats, Ints, ratio
+from monitor.arrays import Bools, Floats, Ints, quotient, ratio
 from monitor.config.settings import Price
 from monitor.metrics.cost import charge, squared_charge, typical_amount
 from monitor.summaries.table import Table
@@ -182,12 +182,6 @@ def by_phase(rows: Floats, period: int) -> Floats:
     """Rows as (cycle, phase, lag), padded with zeros."""
     padded = np.concatenate([rows, np.zeros((-len(rows) % period, rows.shape[1]))])
     return padded.reshape(-1, period, rows.shape[1])
-
-
-def quotient(top: Array | float, bottom: Array | float, otherwise: float = 0.0) -> Floats:
-    """For weights and factors, where having nothing to divide by has a meaning."""
-    some = bottom > 0
-    return np.where(some, top / np.where(some, bottom, 1.0), otherwise)
 
 
 class Triangle:

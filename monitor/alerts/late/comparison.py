@@ -12,8 +12,8 @@ import numpy as np
 from monitor.alerts.baseline import PERSISTENCE, USUAL_BURST, Change, blended
 from monitor.alerts.drifts import LEAST_WORLD_COST
 from monitor.alerts.sequential import SIZES
-from monitor.arrays import Bools, Floats, Ints, ratio, sum_into
-from monitor.labels.triangle import Stream, by_phase, quotient
+from monitor.arrays import Bools, Floats, Ints, quotient, ratio, sum_into
+from monitor.labels.triangle import Stream, by_phase
 from monitor.time import DAY
 
 _MOST_FROM_COHORT = 4.0
