@@ -18,8 +18,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 
-from monitor.analysis.mistakes import Mistakes, find
-from monitor.analysis.rows import Rows
+from monitor.analysis.ledger_snapshot import LedgerSnapshot
+from monitor.analysis.mistakes import MistakesQuestion, find
 from monitor.config.settings import FEED, Config
 from monitor.events.batch import BinaryEvents, Labels, Text, Truth
 from monitor.events.facts import SEGMENT, reading, strings
@@ -193,7 +193,13 @@ def reopen(directory: Path, manifest: Manifest) -> None:
     end = START + service.rows * SPACING
     for kind in ("missed", "false_alarm"):
         cpu = time.process_time()
-        find(Rows(service.ledger), Mistakes(kind=kind), Span(end - 30 * DAY, end), end, [])
+        find(
+            LedgerSnapshot(service.ledger),
+            MistakesQuestion(kind=kind),
+            Span(end - 30 * DAY, end),
+            end,
+            [],
+        )
         show(f"listing 30 days: {kind}", time.process_time() - cpu, "s")
     deque(service.ledger.join(), 0)
     cpu = time.process_time()

@@ -5,7 +5,7 @@ from typing import Any
 
 from ruamel.yaml.scalarstring import LiteralScalarString
 
-from monitor.alerts.kinds import KINDS, Kind
+from monitor.alerts.kinds import KINDS, AlertKind
 
 Rule = dict[str, Any]
 
@@ -68,7 +68,7 @@ def _incident(name: str, expression: str, severity: str) -> Rule:
     return _rule("ModelIncident", expression, {"severity": severity}, annotations)
 
 
-def _episodes(kind: Kind) -> Iterator[Rule]:
+def _episodes(kind: AlertKind) -> Iterator[Rule]:
     """Alertmanager sends these nowhere: their incident speaks for them."""
     name = "Model" + kind.name.title().replace("_", "")
     labels = {"severity": "warning" if kind.name in WARNINGS else "critical"}

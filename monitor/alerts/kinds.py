@@ -14,7 +14,7 @@ Unit = Literal["share", "cost per event", "error", "seconds"]
 
 
 @dataclass(frozen=True)
-class Kind:
+class AlertKind:
     name: str
     meaning: str
     unit: Unit
@@ -40,62 +40,62 @@ class Kind:
 KINDS = {
     kind.name: kind
     for kind in (
-        Kind(
+        AlertKind(
             "recall_drop",
             "The model catches a smaller share of the fraud than it used to.",
             "share",
             "Recall {moved} from {baseline} to {current}",
             misled_by=Fact.CATCHES | Fact.UNBLOCKED,
         ),
-        Kind(
+        AlertKind(
             "cost_rise",
             "The model's mistakes cost more per event than they used to.",
             "cost per event",
             "Cost per event {moved} from {baseline} to {current}",
             misled_by=Fact.CATCHES | Fact.PASSES,
         ),
-        Kind(
+        AlertKind(
             "false_positive_rise",
             "A larger share of legitimate events is flagged than before.",
             "share",
             "The false positive rate {moved} from {baseline} to {current}",
             misled_by=Fact.CATCHES | Fact.PASSES | Fact.UNBLOCKED,
         ),
-        Kind(
+        AlertKind(
             "error_rise",
             "A regression model's mean absolute error is larger than it used to be.",
             "error",
             "Mean absolute error {moved} from {baseline} to {current}",
             follows_threshold=False,
         ),
-        Kind(
+        AlertKind(
             "bias_shift",
             "A regression model's mean error, prediction less actual, has moved up or down.",
             "error",
             "The mean error {moved} from {baseline} to {current}",
             follows_threshold=False,
         ),
-        Kind(
+        AlertKind(
             "flag_rate_shift",
             "The share of events that is flagged has moved, up or down. Needs no labels.",
             "share",
             "The flag rate {moved} from {baseline} to {current}",
         ),
-        Kind(
+        AlertKind(
             "score_shift",
             "The share of scores above one of their usual quantiles has moved. Needs no labels.",
             "share",
             "Scores {moved}: {current} were above a level that {baseline} used to pass",
             follows_threshold=False,
         ),
-        Kind(
+        AlertKind(
             "feature_shift",
             "An input is missing or stuck, or has changed unit, type or names. Needs no labels.",
             "share",
             "{inputs} broken",
             follows_threshold=False,
         ),
-        Kind(
+        AlertKind(
             "recall_floor",
             "The whole interval of recall is below `alerts.min_recall`.",
             "share",
@@ -103,7 +103,7 @@ KINDS = {
             misled_by=Fact.CATCHES | Fact.UNBLOCKED,
             drift=False,
         ),
-        Kind(
+        AlertKind(
             "cost_ceiling",
             "The whole interval of the cost per event is above `alerts.max_cost_per_event`.",
             "cost per event",
@@ -111,21 +111,21 @@ KINDS = {
             misled_by=Fact.CATCHES | Fact.PASSES | Fact.UNBLOCKED,
             drift=False,
         ),
-        Kind(
+        AlertKind(
             "flag_rate_floor",
             "The whole interval of the flag rate is below `alerts.min_flag_rate`.",
             "share",
             "The flag rate was {current}, {side} the floor of {baseline}",
             drift=False,
         ),
-        Kind(
+        AlertKind(
             "flag_rate_ceiling",
             "The whole interval of the flag rate is above `alerts.max_flag_rate`.",
             "share",
             "The flag rate was {current}, {side} the ceiling of {baseline}",
             drift=False,
         ),
-        Kind(
+        AlertKind(
             "labels_stopped",
             "Labels, or those of one kind, have been missing for longer than their rhythm allows.",
             "seconds",

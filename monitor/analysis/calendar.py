@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from monitor.summaries.history import Span
 from monitor.time import SECOND, from_datetime
 
-Unit = Literal["day", "week", "month"]
+CalendarUnit = Literal["day", "week", "month"]
 
 
 def instant(moment: datetime, zone: str) -> int:
@@ -17,7 +17,7 @@ def instant(moment: datetime, zone: str) -> int:
     return from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=_zone(zone)))
 
 
-def periods(span: Span, unit: Unit, zone: str) -> Iterator[Span]:
+def periods(span: Span, unit: CalendarUnit, zone: str) -> Iterator[Span]:
     """Those that touch the span, whole. Weeks begin on Monday.
 
     >>> start = instant(datetime(2026, 3, 28), "Europe/Berlin")
@@ -37,7 +37,7 @@ def previous(span: Span, zone: str) -> Span:
     """As many months or days as the span is made of, or else as much time."""
     start, end = (_local(time, zone) for time in span)
     months = 12 * (end.year - start.year) + end.month - start.month
-    lengths: dict[Unit, int] = {"month": months, "day": (end.date() - start.date()).days}
+    lengths: dict[CalendarUnit, int] = {"month": months, "day": (end.date() - start.date()).days}
     for unit, length in lengths.items():
         if span == (from_datetime(_floor(start, unit)), from_datetime(_floor(end, unit))):
             return Span(from_datetime(_moved(_floor(start, unit), unit, -length)), span.start)
@@ -52,12 +52,12 @@ def _local(time: int, zone: str) -> datetime:
     return datetime.fromtimestamp(time // SECOND, _zone(zone))
 
 
-def _floor(moment: datetime, unit: Unit) -> datetime:
+def _floor(moment: datetime, unit: CalendarUnit) -> datetime:
     days = {"day": 0, "week": moment.weekday(), "month": moment.day - 1}[unit]
     return moment.replace(hour=0, minute=0, second=0, fold=0) - timedelta(days)
 
 
-def _moved(start: datetime, unit: Unit, number: int) -> datetime:
+def _moved(start: datetime, unit: CalendarUnit, number: int) -> datetime:
     if unit == "month":
         years, month = divmod(start.month - 1 + number, 12)
         return start.replace(year=start.year + years, month=month + 1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from monitor.analysis import verdict
 from monitor.analysis.differences import CLUSTERS, Contest, Ranking
 from monitor.analysis.period import ends
-from monitor.analysis.query import Query, querying
+from monitor.analysis.query import LedgerQuery, querying
 from monitor.analysis.question import Question
 from monitor.analysis.records import Records
 from monitor.analysis.tables import exact_summary, truth_in_doubt
@@ -54,7 +54,7 @@ _COUNTS = f"""
 """
 
 
-class Comparison(Question):
+class CompareQuestion(Question):
     a: str
     b: str
     flag_rate: Share | None = None
@@ -71,7 +71,7 @@ class _Side(NamedTuple):
     span: Span
 
 
-def compare(records: Records, asked: Comparison) -> Json:
+def compare(records: Records, asked: CompareQuestion) -> Json:
     if asked.a == asked.b:
         raise ConfigError("Name two different models, or versions as model@version.")
     span, config = records.in_ledger(asked.span(records.snapshot.config)), records.snapshot.config
@@ -120,7 +120,9 @@ def _named(records: Records, name: str) -> tuple[str, str, str]:
     return name, records.model(name), ""
 
 
-def _side(records: Records, query: Query, span: Span, name: str, model: str, version: str) -> _Side:
+def _side(
+    records: Records, query: LedgerQuery, span: Span, name: str, model: str, version: str
+) -> _Side:
     where = query.where(model, span, version and VERSION, version)
     # Without the labels, which cost a look-up for each row.
     repeats = "false" if records.snapshot.config.labels else "count(key) > count(DISTINCT key)"
@@ -136,7 +138,7 @@ def _side(records: Records, query: Query, span: Span, name: str, model: str, ver
     return _Side(name, model, rows, once, events, Span(first, last + 1))
 
 
-def _gather(query: Query, a: _Side, b: _Side, used: Span, final: Span) -> bool:
+def _gather(query: LedgerQuery, a: _Side, b: _Side, used: Span, final: Span) -> bool:
     """Makes the table `rows`, and tells whether it has pairs. A few ids in common are no sample."""
     mature = _during(final, "a.instant")
     query.keep("rows", _PAIRS.format(mature=mature, a=a.once, b=b.once))
@@ -152,7 +154,9 @@ def _gather(query: Query, a: _Side, b: _Side, used: Span, final: Span) -> bool:
     return False
 
 
-def _unseen_declines(query: Query, a: _Side, b: _Side, span: Span, pairs: int) -> Iterator[str]:
+def _unseen_declines(
+    query: LedgerQuery, a: _Side, b: _Side, span: Span, pairs: int
+) -> Iterator[str]:
     """Where the pairs have no stopped events, though a fair sample of one side would."""
     for own, other in (a, b), (b, a):
         share = f"SELECT avg((truth = {Truth.WITHHELD:d})::INT) FROM ({own.rows}) WHERE "
@@ -168,7 +172,9 @@ def _during(span: Span, time: str = "instant") -> str:
     return f"{time} >= {span.start:d} AND {time} < {span.end:d}"
 
 
-def _contest(records: Records, query: Query, model: str, span: Span, flag_rate: float) -> Contest:
+def _contest(
+    records: Records, query: LedgerQuery, model: str, span: Span, flag_rate: float
+) -> Contest:
     """Both sides are priced as the first model is."""
 
     def ranking(name: str) -> Ranking:

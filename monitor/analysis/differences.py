@@ -30,16 +30,16 @@ _ABSENT = 0.5
 _SUPPOSITIONS = (np.greater, np.greater_equal, np.less, np.less_equal)
 """Which events of unknown truth are fraud, by how much further A flags them than B does."""
 
-Rows = dict[str, Array]
+Chunk = dict[str, Array]
 
 
-class Estimate(NamedTuple):
+class ClusteredEstimate(NamedTuple):
     value: float
     parts: Floats
     """What each cluster adds to its error."""
 
-    def less(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.parts - other.parts)
+    def less(self, other: "ClusteredEstimate") -> "ClusteredEstimate":
+        return ClusteredEstimate(self.value - other.value, self.parts - other.parts)
 
     def interval(self, level: float) -> tuple[float, float]:
         """Student's, with few degrees of freedom where a few clusters make the variance."""
@@ -67,7 +67,7 @@ class Ranking:
         column = self._column[self._histogram.bins(np.fmin(scores, np.inf))]
         return column, self._flags[column]
 
-    def sums(self, rows: Rows, column: Ints, flags: Floats) -> Floats:
+    def sums(self, rows: Chunk, column: Ints, flags: Floats) -> Floats:
         """By cluster, all that `estimates` needs. Column 0 has the events of the other model."""
         truth, weight = rows["truth"], rows["counted_weight"] * (column > 0)
         cell = column * len(Truth) + truth
@@ -91,18 +91,20 @@ class Ranking:
             ]
         )
 
-    def estimates(self, sums: Floats) -> dict[str, Estimate]:
+    def estimates(self, sums: Floats) -> dict[str, ClusteredEstimate]:
         auc, precision, caught, frauds, cost, labelled, surplus = sums
 
-        def share(part: Floats, whole: Floats, by_column: Floats) -> Estimate:
+        def share(part: Floats, whole: Floats, by_column: Floats) -> ClusteredEstimate:
             # Whatever is flagged beyond the rate pushes the threshold up.
             value = float(ratio(part.sum(), whole.sum()))
             parts = part - value * whole - self._at_margin(by_column) * surplus
-            return Estimate(value, ratio(parts, whole.sum()))
+            return ClusteredEstimate(value, ratio(parts, whole.sum()))
 
         return {
-            "roc_auc": Estimate(float(roc_auc(self.view)[0]), auc),
-            "average_precision": Estimate(float(average_precision(self.view)[0]), precision),
+            "roc_auc": ClusteredEstimate(float(roc_auc(self.view)[0]), auc),
+            "average_precision": ClusteredEstimate(
+                float(average_precision(self.view)[0]), precision
+            ),
             "recall": share(caught, frauds, self.view.curve.tp[0]),
             "cost_per_event": share(cost, labelled, cost_curve(self.view)[0]),
         }
@@ -139,7 +141,7 @@ class Ranking:
 class Contest:
     """Two rankings over rows that have the scores `a` and `b`, of which one may be missing."""
 
-    def __init__(self, sides: tuple[Ranking, Ranking], chunks: Iterable[Rows]) -> None:
+    def __init__(self, sides: tuple[Ranking, Ranking], chunks: Iterable[Chunk]) -> None:
         self.sides = sides
         self._known = np.zeros((2, 7, CLUSTERS))
         self._supposed = np.zeros((len(Truth), len(_SUPPOSITIONS), *self._known.shape))
@@ -152,16 +154,16 @@ class Contest:
     @property
     def labels_take_sides(self) -> bool:
         """Whether one model's flags lack labels more often than the other's, beyond chance."""
-        lower, upper = Estimate(self._lopsided.sum(), self._lopsided).interval(0.999)
+        lower, upper = ClusteredEstimate(self._lopsided.sum(), self._lopsided).interval(0.999)
         return not lower <= 0 <= upper
 
-    def outcomes(self, unknown: Iterable[Truth]) -> Iterator[list[dict[str, Estimate]]]:
+    def outcomes(self, unknown: Iterable[Truth]) -> Iterator[list[dict[str, ClusteredEstimate]]]:
         """Each side's figures, for each extreme that the events with these truths allow."""
         supposed = self._supposed[list(unknown)].sum(axis=0)
         for sums in self._known + supposed:
             yield [side.estimates(own) for side, own in zip(self.sides, sums, strict=True)]
 
-    def _add(self, rows: Rows) -> None:
+    def _add(self, rows: Chunk) -> None:
         placed = [side.place(rows[name]) for side, name in zip(self.sides, "ab", strict=True)]
         ahead, truth = rows["counted_weight"] * (placed[0][1] - placed[1][1]), rows["truth"]
         for number, side in enumerate(self.sides):
@@ -173,7 +175,7 @@ class Contest:
                 own_rows = {name: column[among] for name, column in rows.items()}
                 self._suppose(unknown, own_rows, [(c[among], f[among]) for c, f in placed])
 
-    def _suppose(self, unknown: Truth, rows: Rows, placed: list[tuple[Ints, Floats]]) -> None:
+    def _suppose(self, unknown: Truth, rows: Chunk, placed: list[tuple[Ints, Floats]]) -> None:
         lead = placed[0][1] - placed[1][1]
         for number, side in enumerate(self.sides):
             column, flags = placed[number]

@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from monitor.analysis.ledger_snapshot import LedgerSnapshot
 from monitor.analysis.query import querying, value_of
-from monitor.analysis.question import AboutPart
+from monitor.analysis.question import PartQuestion
 from monitor.analysis.records import Records
-from monitor.analysis.rows import Rows
 from monitor.errors import InputError
 from monitor.events.batch import Truth
 from monitor.events.policy import Policy
@@ -25,13 +25,13 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\u
 _COLUMNS = ("id", "model", "time", "score", "amount", "version", "label_time")
 
 
-class Mistakes(AboutPart):
+class MistakesQuestion(PartQuestion):
     kind: Literal["missed", "false_alarm"] = "missed"
     limit: Annotated[int, Field(ge=0, le=MAX_PAGE)] | None = None
     offset: Annotated[int, Field(ge=0, le=1_000_000)] = 0
 
 
-def mistakes(records: Records, asked: Mistakes) -> Json:
+def mistakes(records: Records, asked: MistakesQuestion) -> Json:
     """Of all models, unless one is named."""
     snapshot = records.snapshot
     span = records.in_ledger(asked.span(snapshot.config))
@@ -44,7 +44,13 @@ def mistakes(records: Records, asked: Mistakes) -> Json:
     return found
 
 
-def find(ledger: Rows, asked: Mistakes, span: Span, mature_until: int, stopped: list[str]) -> Json:
+def find(
+    ledger: LedgerSnapshot,
+    asked: MistakesQuestion,
+    span: Span,
+    mature_until: int,
+    stopped: list[str],
+) -> Json:
     """Silence makes a false alarm once it is mature, unless the model's flags stop events."""
     config = ledger.config
     legit_before = mature_until if Policy.of(config).silence_is_legit else UNDATED
@@ -73,7 +79,7 @@ def find(ledger: Rows, asked: Mistakes, span: Span, mature_until: int, stopped: 
     return {"total": total, "amount": amount, "offset": asked.offset, "rows": rows}
 
 
-def every_mistake(records: Records, asked: Mistakes) -> Json:
+def every_mistake(records: Records, asked: MistakesQuestion) -> Json:
     limit = MAX_DOWNLOAD if asked.limit is None else asked.limit
     found = mistakes(records, asked.model_copy(update={"limit": limit}))
     if asked.limit is None and found["total"] - asked.offset > MAX_DOWNLOAD:
@@ -84,7 +90,7 @@ def every_mistake(records: Records, asked: Mistakes) -> Json:
     return found
 
 
-def mistakes_csv(records: Records, asked: Mistakes) -> bytes:
+def mistakes_csv(records: Records, asked: MistakesQuestion) -> bytes:
     """With a byte order mark, by which Excel knows UTF-8."""
     fields, text = records.snapshot.config.segments, io.StringIO()
     rows = (

@@ -7,9 +7,9 @@ from itertools import compress, islice
 import numpy as np
 
 from monitor.analysis import calendar
-from monitor.analysis.question import AboutModel
+from monitor.analysis.question import ModelQuestion
 from monitor.analysis.records import Records
-from monitor.analysis.sums import Sums, refusal, summing
+from monitor.analysis.sums import PeriodSums, refusal, summing
 from monitor.engine.snapshot import Snapshot, Spans
 from monitor.errors import ConfigError, InputError
 from monitor.outputs.report import Json, explained, figures_of, report
@@ -24,8 +24,8 @@ MAX_PERIODS = 5_000
 """Of all models together."""
 
 
-class Period(AboutModel):
-    by: calendar.Unit | None = None
+class ReportQuestion(ModelQuestion):
+    by: calendar.CalendarUnit | None = None
     segment_curves: bool = False
 
     @property
@@ -33,7 +33,7 @@ class Period(AboutModel):
         return bool(self.start or self.end or self.by)
 
 
-def period_report(records: Records, asked: Period) -> Json:
+def period_report(records: Records, asked: ReportQuestion) -> Json:
     """With no period asked for, the usual windows."""
     snapshot, zone = records.snapshot, records.snapshot.config.timezone
     models = [records.model(asked.model, binary=False)] if asked.model else [*snapshot.tasks]
@@ -90,7 +90,7 @@ def _before(records: Records, span: Span, models: list[str]) -> list[Span]:
     return [] if refusal(records, before, models) else [before]
 
 
-def _periods(records: Records, span: Span, unit: calendar.Unit, models: int) -> list[Span]:
+def _periods(records: Records, span: Span, unit: calendar.CalendarUnit, models: int) -> list[Span]:
     """From the first event that is no stray, to the last."""
     snapshot, most = records.snapshot, MAX_PERIODS // max(models, 1)
     start = span.start if span.start > UNDATED else max(records.first, snapshot.began)
@@ -103,7 +103,7 @@ def _periods(records: Records, span: Span, unit: calendar.Unit, models: int) -> 
     return periods
 
 
-def _narrowed(sums: Sums, span: Span, models: list[str], unserved: Iterable[str]) -> Snapshot:
+def _narrowed(sums: PeriodSums, span: Span, models: list[str], unserved: Iterable[str]) -> Snapshot:
     """The snapshot in which `all` is this span."""
     records, snapshot = sums.records, sums.records.snapshot
     spans: dict[str, Spans] = {model: {"final": {}} for model in unserved}

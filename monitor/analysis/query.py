@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from monitor.analysis.rows import Rows
+from monitor.analysis.ledger_snapshot import LedgerSnapshot
 from monitor.arrays import Array
 from monitor.config.settings import OWN
 from monitor.errors import InputError, StateError
@@ -73,7 +73,7 @@ _JUDGED = f"""
 """
 
 
-class Query:
+class LedgerQuery:
     def __init__(self, connection: Any) -> None:
         self.connection, self._variables = connection, 0
 
@@ -147,7 +147,9 @@ def _quoted(name: str) -> str:
 
 
 @contextmanager
-def querying(ledger: Rows | None, *spans: Span, by_id: bool = False) -> Iterator[Query]:
+def querying(
+    ledger: LedgerSnapshot | None, *spans: Span, by_id: bool = False
+) -> Iterator[LedgerQuery]:
     """As of the last join. `judged` has the predictions of these spans, and some around them."""
     import duckdb  # It is slow to load, and intake has no use for it.
 
@@ -171,7 +173,7 @@ def querying(ledger: Rows | None, *spans: Span, by_id: bool = False) -> Iterator
             db.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
             for kind in KINDS:
                 _add_view(db, ledger, kind, files, "id" if by_id else _BY_HASH)
-            query = Query(db)
+            query = LedgerQuery(db)
             query.bind(bool(ledger.config.labels), "joined")
             query.bind(Policy.of(ledger.config).samples_stopped, "sampled")
             db.execute(_JUDGED)
@@ -185,7 +187,9 @@ def querying(ledger: Rows | None, *spans: Span, by_id: bool = False) -> Iterator
         ) from error
 
 
-def _add_view(db: Any, ledger: Rows, kind: Kind, files: list[LedgerFile], key: str) -> None:
+def _add_view(
+    db: Any, ledger: LedgerSnapshot, kind: Kind, files: list[LedgerFile], key: str
+) -> None:
     sources = [ledger.source(file) for file in files if file.kind == kind]
     fields = ledger.config.segments if kind == "predictions" else ()
     more = {SEGMENT + field: pa.string() for field in fields}

@@ -55,11 +55,11 @@ class Question(Section):
         return Span(start, end)
 
 
-class AboutModel(Question):
+class ModelQuestion(Question):
     model: str | None = None
 
 
-class AboutPart(AboutModel):
+class PartQuestion(ModelQuestion):
     """One value of a segment field, one version, or the whole model."""
 
     field: str | None = None

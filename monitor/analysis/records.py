@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from monitor.analysis.rows import Rows
+from monitor.analysis.ledger_snapshot import LedgerSnapshot
 from monitor.doubts.withholding import doubted
 from monitor.engine.pipeline import Pipeline
 from monitor.engine.snapshot import Snapshot
@@ -36,14 +36,14 @@ T = TypeVar("T")
 class Records:
     snapshot: Snapshot
     pieces: PieceStore
-    ledger: Rows | None
+    ledger: LedgerSnapshot | None
     ledger_from: int
     other_events: Sequence[Batch] | None = None
     """From files: the events of regression and multiclass models, which no ledger has."""
 
     @classmethod
     def of(cls, pipeline: Pipeline, snapshot: Snapshot) -> Self:
-        rows = Rows(pipeline.ledger) if pipeline.ledger else None
+        rows = LedgerSnapshot(pipeline.ledger) if pipeline.ledger else None
         return cls(snapshot, pipeline.pieces, rows, pipeline.ledger_from)
 
     def model(self, name: str | None, *, binary: bool = True) -> str:

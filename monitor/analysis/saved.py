@@ -4,12 +4,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from monitor.analysis.compare import Comparison, compare
-from monitor.analysis.period import Period, period_report
-from monitor.analysis.question import AboutPart, Question
+from monitor.analysis.compare import CompareQuestion, compare
+from monitor.analysis.period import ReportQuestion, period_report
+from monitor.analysis.question import PartQuestion, Question
 from monitor.analysis.records import Records
 from monitor.analysis.timeline import timeline
-from monitor.analysis.worst import Worst, worst
+from monitor.analysis.worst import WorstQuestion, worst
 from monitor.errors import InputError
 from monitor.outputs.page import RANKED_VALUES
 from monitor.outputs.report import Json
@@ -20,7 +20,7 @@ _MOST_ANSWERS = 100
 """Each reads the ledger once. Past these, the page falls back on what its report has."""
 
 
-def saved_report(records: Records, period: Period) -> Json:
+def saved_report(records: Records, period: ReportQuestion) -> Json:
     """With `answers`, each as its route, its parameters and what it gave."""
     report = period_report(records, period)
     answers: list[tuple[str, Json, Json]] = []
@@ -43,7 +43,9 @@ def saved_report(records: Records, period: Period) -> Json:
     ]
     for model in binary:
         for field in records.snapshot.config.segments:
-            rows = ask(worst, Worst, model=model, field=field, limit=RANKED_VALUES).get("rows", [])
+            rows = ask(worst, WorstQuestion, model=model, field=field, limit=RANKED_VALUES).get(
+                "rows", []
+            )
             sure = (row["value"] for row in rows[:_OPENED] if row["excess_loss_at_least"])
             parts += ({"model": model, "field": field, "value": value} for value in sure)
     for model in binary:
@@ -51,9 +53,9 @@ def saved_report(records: Records, period: Period) -> Json:
         names = [own["version"] for own in versions if own["first_seen"]]
         parts += ({"model": model, "version": name} for name in names[-_OPENED:])
         if len(names) > 1:
-            ask(compare, Comparison, a=f"{model}@{names[-2]}", b=f"{model}@{names[-1]}")
+            ask(compare, CompareQuestion, a=f"{model}@{names[-2]}", b=f"{model}@{names[-1]}")
         if model != binary[0]:
-            ask(compare, Comparison, a=binary[0], b=model)
+            ask(compare, CompareQuestion, a=binary[0], b=model)
     for part in parts:
-        ask(timeline, AboutPart, **part)
+        ask(timeline, PartQuestion, **part)
     return report | {"answers": answers}

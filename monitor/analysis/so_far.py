@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.analysis.query import Query
+from monitor.analysis.query import LedgerQuery
 from monitor.analysis.records import Records
 from monitor.analysis.tables import cells, truth_in_doubt
 from monitor.arrays import Floats
@@ -25,7 +25,7 @@ COUNTED = (
 """The figures that need no histogram."""
 
 
-def cells_by(value: str, records: Records, query: Query, series: Series, span: Span) -> str:
+def cells_by(value: str, records: Records, query: LedgerQuery, series: Series, span: Span) -> str:
     """SQL for the counts of a series by an expression."""
     model, (start, end) = series.model, records.final(span, series.model)
     rows = f"""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
-from monitor.analysis.query import Query, querying
+from monitor.analysis.query import LedgerQuery, querying
 from monitor.analysis.records import KEEP_A_LEDGER, Records
 from monitor.errors import InputError
 from monitor.events.batch import Batch, Events
@@ -20,9 +20,9 @@ _WINDOWED = [name for name, declared in TABLES.items() if not declared.keep]
 
 
 @dataclass(frozen=True)
-class Sums:
+class PeriodSums:
     records: Records
-    query: Query | None
+    query: LedgerQuery | None
 
     def total(self, span: Span, *, segments: bool = True) -> Summary:
         total = Total()
@@ -58,7 +58,9 @@ class Sums:
 
 
 @contextmanager
-def summing(records: Records, spans: Sequence[Span], models: Collection[str]) -> Iterator[Sums]:
+def summing(
+    records: Records, spans: Sequence[Span], models: Collection[str]
+) -> Iterator[PeriodSums]:
     """Refuses spans that cannot be made up for these models."""
     for span in spans:
         if reason := refusal(records, span, models):
@@ -66,7 +68,9 @@ def summing(records: Records, spans: Sequence[Span], models: Collection[str]) ->
     ends = [end for span in spans for end in _split(records, span)[1]]
     with ExitStack() as stack:
         asks = ends and records.ledger
-        yield Sums(records, stack.enter_context(querying(records.ledger, *ends)) if asks else None)
+        yield PeriodSums(
+            records, stack.enter_context(querying(records.ledger, *ends)) if asks else None
+        )
 
 
 def refusal(records: Records, span: Span, models: Collection[str]) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from monitor.analysis.query import Query, arrays_of
+from monitor.analysis.query import LedgerQuery, arrays_of
 from monitor.analysis.records import Records
 from monitor.arrays import Array, Floats, Ints
 from monitor.events.batch import Truth
@@ -47,7 +47,7 @@ def cells(records: Records, model: str, rows: str, keys: str) -> str:
     return _CELLS.format(rows=rows, keys=keys, scored=Scored.RAW if raw else Scored.PROBABILITY)
 
 
-def outcomes(query: Query, sql: str, model: str, field: str = "") -> Table:
+def outcomes(query: LedgerQuery, sql: str, model: str, field: str = "") -> Table:
     """The rows of `cells`, with a series for each value."""
     if not len(rows := query.table(sql)):
         return Table()
@@ -113,7 +113,7 @@ class Histogram:
 
 
 def exact_summary(
-    records: Records, query: Query, model: str, rows: str
+    records: Records, query: LedgerQuery, model: str, rows: str
 ) -> tuple[Summary, Histogram, Ints]:
     """Of rows with `score`, `truth`, `flagged`, `counted_weight` and `amount`, as one series."""
     counts = outcomes(query, cells(records, model, rows, "'' AS value"), model)

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 from monitor.analysis.allocation import cheapest
 from monitor.analysis.period import ends
 from monitor.analysis.query import querying, value_of
-from monitor.analysis.question import AboutModel, segment_field
+from monitor.analysis.question import ModelQuestion, segment_field
 from monitor.analysis.records import KEEP_A_LEDGER, Records
 from monitor.analysis.sums import summing
 from monitor.analysis.tables import exact_summary, truth_in_doubt
@@ -44,13 +44,13 @@ def _per_day(text: object) -> float:
     raise ValueError("expected a number for a time, such as 80/d, 500/w or 30/8h")
 
 
-class Capacity(AboutModel):
+class ThresholdQuestion(ModelQuestion):
     max_flag_rate: Share | None = None
     max_flagged: Annotated[float, BeforeValidator(_per_day)] | None = None
     by: str | None = None
 
 
-def threshold(records: Records, asked: Capacity) -> Json:
+def threshold(records: Records, asked: ThresholdQuestion) -> Json:
     config, model = records.snapshot.config, records.model(asked.model)
     field = segment_field(asked.by, config) if asked.by else ""
     span = records.check_dated(asked.span(config), asked.max_flagged is not None)

@@ -1,7 +1,7 @@
 """The figures of a model, of one segment value or of one version over time, up to now."""
 
 from monitor.analysis.query import querying
-from monitor.analysis.question import AboutPart
+from monitor.analysis.question import PartQuestion
 from monitor.analysis.records import Records
 from monitor.analysis.so_far import COUNTED, cells_by, marked, reported, view_of
 from monitor.analysis.tables import outcomes
@@ -15,7 +15,7 @@ from monitor.time import DAY, HOUR, SECOND, UNDATED, WEEK, format_time
 MAX_STEPS = 2_000
 
 
-def timeline(records: Records, asked: AboutPart) -> Json:
+def timeline(records: Records, asked: PartQuestion) -> Json:
     """With no start, it reaches as far back as the longest final window."""
     snapshot, config = records.snapshot, records.snapshot.config
     model = records.model(asked.model, binary=False)

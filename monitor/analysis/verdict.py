@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from monitor.analysis.differences import Contest, Estimate
+from monitor.analysis.differences import ClusteredEstimate, Contest
 from monitor.events.batch import Truth
 from monitor.metrics.binary.view import NEGLIGIBLE_BLOCKED
 from monitor.outputs.report import Json
@@ -66,7 +66,7 @@ def judge(contest: Contest, result: Json, evidence: Evidence) -> None:
     for side, ranking in zip("ab", contest.sides, strict=True):
         result[side]["threshold"] = ranking.threshold
     for name in FIGURES:
-        differences: list[Estimate] = [b[name].less(a[name]) for a, b in outcomes]
+        differences: list[ClusteredEstimate] = [b[name].less(a[name]) for a, b in outcomes]
         values, key = [own.value for own in differences], f"{name}_difference"
         withheld = unknown if name in _OF_RANKING else evidence.of_money and name != "recall"
         if withheld or not all(map(math.isfinite, values)):
@@ -82,7 +82,7 @@ def judge(contest: Contest, result: Json, evidence: Evidence) -> None:
     evidence.open = bool(unknown)
 
 
-def _hull(estimates: list[Estimate], level: float) -> list[float]:
+def _hull(estimates: list[ClusteredEstimate], level: float) -> list[float]:
     ends = np.array([own.interval(level) for own in estimates])
     return [float(ends.min()), float(ends.max())]
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from monitor.analysis.period import ends
 from monitor.analysis.query import querying, value_of
-from monitor.analysis.question import AboutModel, segment_field
+from monitor.analysis.question import ModelQuestion, segment_field
 from monitor.analysis.records import Records
 from monitor.analysis.so_far import COUNTED, cells_by, marked, reported, view_of
 from monitor.analysis.sums import summing
@@ -39,7 +39,7 @@ _RANKED = f"""
 """
 
 
-class Worst(AboutModel):
+class WorstQuestion(ModelQuestion):
     field: str
     search: str = ""
     limit: Annotated[int, Field(ge=0, le=1_000)] = 100
@@ -52,7 +52,7 @@ class _Values(NamedTuple):
     matching: int
 
 
-def worst(records: Records, asked: Worst) -> Json:
+def worst(records: Records, asked: WorstQuestion) -> Json:
     config, model = records.snapshot.config, records.model(asked.model)
     field, span = segment_field(asked.field, config), records.check_dated(asked.span(config))
     if every_value := records.prefers_ledger(span):
@@ -90,11 +90,11 @@ def worst(records: Records, asked: Worst) -> Json:
     return result
 
 
-def _matches(series: Series, asked: Worst) -> bool:
+def _matches(series: Series, asked: WorstQuestion) -> bool:
     return series.value != _UNRANKED and asked.search.lower() in series.value.lower()
 
 
-def _from_ledger(records: Records, model: str, span: Span, asked: Worst) -> _Values:
+def _from_ledger(records: Records, model: str, span: Span, asked: WorstQuestion) -> _Values:
     charges = " ".join(
         f"WHEN {outcome:d} THEN {price.fixed!r} * weight + {price.per_amount!r} * amount"
         for outcome, price in prices(records.snapshot.config.for_model(model).cost).items()
@@ -113,7 +113,7 @@ def _from_ledger(records: Records, model: str, span: Span, asked: Worst) -> _Val
         return _Values(outcomes(query, ranked, model, asked.field), *query.one(counts))
 
 
-def _from_history(records: Records, model: str, span: Span, asked: Worst) -> _Values:
+def _from_history(records: Records, model: str, span: Span, asked: WorstQuestion) -> _Values:
     final = records.final(span, model)
     parts = (
         [span]

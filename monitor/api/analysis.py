@@ -10,15 +10,15 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeVar
 
-from monitor.analysis.compare import Comparison, compare
-from monitor.analysis.mistakes import Mistakes, every_mistake
-from monitor.analysis.period import Period, period_report
-from monitor.analysis.question import AboutPart, Question
+from monitor.analysis.compare import CompareQuestion, compare
+from monitor.analysis.mistakes import MistakesQuestion, every_mistake
+from monitor.analysis.period import ReportQuestion, period_report
+from monitor.analysis.question import PartQuestion, Question
 from monitor.analysis.records import Records, answer
-from monitor.analysis.threshold import Capacity, threshold
+from monitor.analysis.threshold import ThresholdQuestion, threshold
 from monitor.analysis.timeline import timeline
 from monitor.analysis.verdict import FIGURES
-from monitor.analysis.worst import Worst, worst
+from monitor.analysis.worst import WorstQuestion, worst
 from monitor.config.load import make_config
 from monitor.errors import ConfigError
 from monitor.outputs.report import Json
@@ -106,7 +106,7 @@ class Questions(ABC):
     def report(self, *, start: Time = None, end: Time = None, **more: Any) -> Report:
         """Every figure and alert, as `monitor report --json` gives them. A notebook shows it as
         the page. Takes `by`, `model` and `segment_curves`."""
-        return Report(self._ask(period_report, Period, start, end, **more))
+        return Report(self._ask(period_report, ReportQuestion, start, end, **more))
 
     def incidents(self, *, start: Time = None, end: Time = None) -> list[Json]:
         """Those of the report, oldest first."""
@@ -116,25 +116,25 @@ class Questions(ABC):
         self, a: str, b: str, *, start: Time = None, end: Time = None, **more: Any
     ) -> Answer:
         """Two models, or versions as `model@version`. Takes `flag_rate`."""
-        return Differences(self._ask(compare, Comparison, start, end, a=a, b=b, **more))
+        return Differences(self._ask(compare, CompareQuestion, start, end, a=a, b=b, **more))
 
     def threshold(self, *, start: Time = None, end: Time = None, **more: Any) -> Answer:
         """The cheapest within `max_flag_rate` or `max_flagged`. Takes `by` and `model`."""
-        return Advice(self._ask(threshold, Capacity, start, end, **more))
+        return Advice(self._ask(threshold, ThresholdQuestion, start, end, **more))
 
     def worst(self, field: str, *, start: Time = None, end: Time = None, **more: Any) -> Answer:
         """A field's values by excess loss. Takes `model`, `search`, `limit` and `offset`."""
-        return Answer(self._ask(worst, Worst, start, end, field=field, **more))
+        return Answer(self._ask(worst, WorstQuestion, start, end, field=field, **more))
 
     def timeline(self, *, start: Time = None, end: Time = None, **more: Any) -> Answer:
         """Figures over time. Takes `model`, and `field` with `value`, or `version`."""
-        return Timeline(self._ask(timeline, AboutPart, start, end, **more))
+        return Timeline(self._ask(timeline, PartQuestion, start, end, **more))
 
     def mistakes(
         self, kind: str = "missed", *, start: Time = None, end: Time = None, **more: Any
     ) -> Answer:
         """Each `missed` fraud or `false_alarm`. Takes `limit`, `offset`, and as `timeline`."""
-        return Answer(self._ask(every_mistake, Mistakes, start, end, kind=kind, **more))
+        return Answer(self._ask(every_mistake, MistakesQuestion, start, end, kind=kind, **more))
 
     def _ask(
         self,

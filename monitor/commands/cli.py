@@ -32,13 +32,13 @@ Settings = Annotated[
         "--set", metavar="KEY=VALUE", help="One setting, such as threshold=0.3. Repeatable."
     ),
 ]
-LabelFiles = Annotated[
+LabelOptions = Annotated[
     list[str] | None,
     typer.Option(
         "--labels", metavar="FILE", help="Labels to join by id, or SOURCE=FILE. Repeatable."
     ),
 ]
-Files = Annotated[
+FileArguments = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="FILE...",
@@ -107,8 +107,8 @@ def demo(
 
 @app.command()
 def run(
-    files: Files = None,
-    labels: LabelFiles = None,
+    files: FileArguments = None,
+    labels: LabelOptions = None,
     config: ConfigFile = None,
     settings: Settings = None,
 ) -> None:
@@ -128,8 +128,8 @@ def worker(config: ConfigFile = None, settings: Settings = None) -> None:
 
 @app.command()
 def report(
-    files: Files = None,
-    labels: LabelFiles = None,
+    files: FileArguments = None,
+    labels: LabelOptions = None,
     as_of: AsOf = None,
     start: From = None,
     end: To = None,
@@ -146,11 +146,11 @@ def report(
     settings: Settings = None,
 ) -> None:
     """Show the figures and the alerts of files, or with no FILE of the state."""
-    from monitor.analysis.period import Period, period_report
+    from monitor.analysis.period import ReportQuestion, period_report
     from monitor.commands.report import ask, show, write_page
 
     given = {"from": start, "to": end, "by": by, "model": model, "segment_curves": segment_curves}
-    asked, inputs = Period.of(given), _inputs(files, labels, as_of)
+    asked, inputs = ReportQuestion.of(given), _inputs(files, labels, as_of)
     if html:
         result = write_page(html, _load(config, settings), inputs, asked)
     else:
@@ -162,8 +162,8 @@ def report(
 def compare(
     a: Annotated[str, typer.Argument(metavar="A", help="A model, or model@version.")],
     b: Annotated[str, typer.Argument(metavar="B", help="Its challenger.")],
-    files: Files = None,
-    labels: LabelFiles = None,
+    files: FileArguments = None,
+    labels: LabelOptions = None,
     as_of: AsOf = None,
     start: From = None,
     end: To = None,
@@ -175,18 +175,18 @@ def compare(
     settings: Settings = None,
 ) -> None:
     """Judge two models or versions on the same transactions, at an equal flag rate."""
-    from monitor.analysis.compare import Comparison, compare
+    from monitor.analysis.compare import CompareQuestion, compare
     from monitor.commands.report import ask, show
 
-    asked = Comparison.of({"a": a, "b": b, "from": start, "to": end, "flag_rate": flag_rate})
+    asked = CompareQuestion.of({"a": a, "b": b, "from": start, "to": end, "flag_rate": flag_rate})
     result = ask(_load(config, settings), _inputs(files, labels, as_of), compare, asked)
     show(result, "comparison", json=json)
 
 
 @app.command()
 def threshold(
-    files: Files = None,
-    labels: LabelFiles = None,
+    files: FileArguments = None,
+    labels: LabelOptions = None,
     as_of: AsOf = None,
     start: From = None,
     end: To = None,
@@ -205,11 +205,11 @@ def threshold(
     settings: Settings = None,
 ) -> None:
     """Find the cheapest threshold within a capacity, and hold it against today's."""
-    from monitor.analysis.threshold import Capacity, threshold
+    from monitor.analysis.threshold import ThresholdQuestion, threshold
     from monitor.commands.report import ask, show
 
     limits = {"max_flag_rate": max_flag_rate, "max_flagged": max_flagged}
-    asked = Capacity.of({"from": start, "to": end, "by": by, "model": model} | limits)
+    asked = ThresholdQuestion.of({"from": start, "to": end, "by": by, "model": model} | limits)
     loaded = _load(config, settings)
     if files and by and by not in loaded.segments:
         loaded = _load(config, [*(settings or []), f"segments={by}"])
@@ -218,8 +218,8 @@ def threshold(
 
 @app.command()
 def backfill(
-    files: Files = None,
-    labels: LabelFiles = None,
+    files: FileArguments = None,
+    labels: LabelOptions = None,
     to: Annotated[
         str | None, typer.Option(metavar="TIME", help="Leave out the predictions from TIME on.")
     ] = None,
@@ -242,7 +242,7 @@ def rebuild(config: ConfigFile = None, settings: Settings = None) -> None:
 
 @app.command()
 def init(
-    files: Files = None,
+    files: FileArguments = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The new file.")] = _USUAL_FILE,
     settings: Settings = None,
 ) -> None:

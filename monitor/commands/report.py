@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from monitor.analysis.period import Period
+from monitor.analysis.period import ReportQuestion
 from monitor.analysis.records import Records, answer
 from monitor.commands.progress import progress_bar
 from monitor.config.settings import Config
@@ -49,7 +49,7 @@ def _check_page_path(html: Path, inputs: list[str]) -> None:
         )
 
 
-def write_page(html: Path, config: Config, inputs: Inputs, asked: Period) -> Json:
+def write_page(html: Path, config: Config, inputs: Inputs, asked: ReportQuestion) -> Json:
     """Returns its report."""
     from monitor.analysis.saved import saved_report
     from monitor.outputs.page import render_page

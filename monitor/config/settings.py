@@ -24,7 +24,7 @@ from monitor.config.values import (
     Share,
     TimeByAlert,
     Url,
-    Window,
+    WindowName,
     Word,
     Zone,
     as_list,
@@ -226,7 +226,7 @@ class Alerts(Section):
     """`flag_rate_floor` fires when the flag rate's whole interval is below this."""
     max_flag_rate: Share | None = None
     """`flag_rate_ceiling` fires when the flag rate's whole interval is above this."""
-    window: Window = "24h"
+    window: WindowName = "24h"
     """The window that those limits are held against."""
     baseline_from: TimeByAlert = {}
     """Accept behaviour since this time as normal: one time, or one for each alert that is named."""
@@ -326,7 +326,7 @@ class Config(ModelSettings):
     """Fields to break the figures down by."""
     features: Annotated[tuple[str, ...], Listed, Field(max_length=1000)] = ()
     """The model's inputs, by path. `*` stands for any text, as in `features.*`."""
-    windows: Annotated[tuple[Window, ...], Listed, Field(max_length=12)] = (
+    windows: Annotated[tuple[WindowName, ...], Listed, Field(max_length=12)] = (
         "5m",
         "1h",
         "24h",

@@ -15,7 +15,7 @@ _FRAUD, _NOT_RECEIVED = "10.4", "13.1"
 """Visa's reason codes."""
 
 
-class News(NamedTuple):
+class LabelEvents(NamedTuple):
     about: Ints
     """Places in the day's transactions."""
     time: Ints
@@ -29,7 +29,9 @@ def decide(day: Transactions, score: Floats, threshold: float) -> Array:
     return np.select(rules, ["approve", "review", "decline", "review"], "approve")
 
 
-def news_of(rng: np.random.Generator, day: Transactions, decision: Array) -> tuple[News, News]:
+def labels_of(
+    rng: np.random.Generator, day: Transactions, decision: Array
+) -> tuple[LabelEvents, LabelEvents]:
     """The analysts' verdicts, and the chargebacks. They clear one fraud in 20 by mistake."""
     size, reviewed = len(decision), decision == "review"
     caught = reviewed & day.fraud & (rng.random(size) > 0.05)
@@ -45,6 +47,6 @@ def news_of(rng: np.random.Generator, day: Transactions, decision: Array) -> tup
     reversal = np.arange(len(about)) >= len(charged)
     reason = np.where(undelivered[about], _NOT_RECEIVED, _FRAUD)
     return (
-        News(np.flatnonzero(reviewed), closed[reviewed], caught[reviewed]),
-        News(about, night[about] + 3 * DAY * reversal, ~reversal, reason),
+        LabelEvents(np.flatnonzero(reviewed), closed[reviewed], caught[reviewed]),
+        LabelEvents(about, night[about] + 3 * DAY * reversal, ~reversal, reason),
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from monitor.config.settings import OWN, Config
 from monitor.demo.player import STEP_SECONDS, Player
-from monitor.demo.story import Story, Timeline
+from monitor.demo.story import Story, StoryDates
 from monitor.engine.pipeline import Pipeline
 from monitor.events.rows import table_to_batch
 from monitor.service.feed import Feed
@@ -22,7 +22,7 @@ class DemoFeed(Feed):
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
         self._clock, self._sleep = clock, sleep
-        self._player = Player(Story(config, Timeline.ending_at(clock())), clock=clock)
+        self._player = Player(Story(config, StoryDates.ending_at(clock())), clock=clock)
         self._offsets, self._rejects = Counter[str](), RejectLog("row")
 
     def step(self, pipeline: Pipeline) -> None:

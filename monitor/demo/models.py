@@ -7,7 +7,7 @@ import pyarrow as pa
 from river import linear_model, optim
 
 from monitor.arrays import Floats
-from monitor.demo.transactions import Inputs, Transactions
+from monitor.demo.transactions import FeatureValues, Transactions
 
 CHAMPION, CHALLENGER, FORECAST = "champion", "challenger", "spend_forecast"
 
@@ -36,15 +36,15 @@ class Models:
             for _ in range(_STEPS):
                 model.learn_many(frame, target)
 
-    def score(self, name: str, inputs: Inputs) -> Floats:
+    def score(self, name: str, inputs: FeatureValues) -> Floats:
         _legit, fraud = self._models[name].predict_proba_many(_frame(name, inputs)).columns
         return np.asarray(fraud).round(6)
 
-    def expected_euros(self, inputs: Inputs) -> Floats:
+    def expected_euros(self, inputs: FeatureValues) -> Floats:
         logarithm = self._models[FORECAST].predict_many(_frame(FORECAST, inputs))
         return np.asarray(np.exp(logarithm)).round(2)
 
 
-def _frame(name: str, inputs: Inputs) -> pa.Table:
+def _frame(name: str, inputs: FeatureValues) -> pa.Table:
     """As in most feature stores, a value that is missing is served as the average."""
     return pa.table({own: np.nan_to_num(inputs[own]) for own in _INPUTS[name]})

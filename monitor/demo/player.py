@@ -23,7 +23,7 @@ class Player:
     ) -> None:
         """With `after`, it goes on from there."""
         self._story, self._clock = story, clock
-        self._played = story.timeline.start - 1 if after is None else after
+        self._played = story.dates.start - 1 if after is None else after
         self._played_at = clock()
         self._told = ""
         self.behind = True
@@ -39,30 +39,30 @@ class Player:
         return self._story.between(after, self._played)
 
     def _lapsed_to(self, now: int) -> int:
-        timeline = self._story.timeline
-        if self._played < timeline.history_end:
-            return timeline.history_end
+        dates = self._story.dates
+        if self._played < dates.history_end:
+            return dates.history_end
         # A slow step does not make the lapse jump: there is something to see in every part of it.
         return self._played + min(now - self._played_at, 2 * SECOND) * LAPSE
 
     def _narrate(self, now: int) -> None:
-        timeline = self._story.timeline
+        dates = self._story.dates
         if self._played >= now:
             news = "The time-lapse has reached the present. The stream goes on in real time."
-        elif self._played >= timeline.incident:
+        elif self._played >= dates.incident:
             news = (
-                f"The incident is on: since {format_time(timeline.incident)} the {CHAMPION} gets "
+                f"The incident is on: since {format_time(dates.incident)} the {CHAMPION} gets "
                 f"no {BROKEN_FEATURE} in {BROKEN_COUNTRY}. Watch the incident name that input "
                 "within hours, and recall_drop follow as the chargebacks come."
             )
-        elif self._played >= timeline.history_end:
-            seconds = (timeline.incident - timeline.history_end) // LAPSE // SECOND
+        elif self._played >= dates.history_end:
+            seconds = (dates.incident - dates.history_end) // LAPSE // SECOND
             news = (
                 f"All is well so far. The last days now play in time-lapse, {LAPSE // 3600} hours "
                 f"a second. In {seconds} seconds, something breaks."
             )
         else:
-            weeks = (timeline.history_end - timeline.start) // (7 * DAY)
+            weeks = (dates.history_end - dates.start) // (7 * DAY)
             news = f"Playing {weeks} weeks of simulated card transactions, scored by river models."
         if news != self._told:
             self._told = news

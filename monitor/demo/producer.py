@@ -13,8 +13,8 @@ from pyarrow.csv import write_csv
 
 from monitor.config.settings import OWN, Config
 from monitor.demo.player import STEP_SECONDS, Player
-from monitor.demo.story import Story, StoryRows, Stretch, Timeline
-from monitor.demo.topics import Bookmark, await_topics
+from monitor.demo.story import Story, StoryDates, StoryRows, Stretch
+from monitor.demo.topics import StoryPosition, await_topics
 from monitor.errors import InputError
 from monitor.inputs.kafka.client import check_topics, producer_options
 from monitor.inputs.kafka.faults import explain
@@ -34,15 +34,15 @@ def produce(config: Config, stop: threading.Event) -> None:
         n: s.topics[0] for n, s in sources.items() if s.topics
     }
     check_topics(config.kafka, names := [*dict.fromkeys(topics.values())])
-    bookmarks = await_topics(config.kafka, names, stop)
+    positions = await_topics(config.kafka, names, stop)
     if stop.is_set():
         return
-    timeline = _timeline(bookmarks)
-    sent = dict.fromkeys(names, timeline.start - 1) | {t: at.time for t, at in bookmarks.items()}
-    if bookmarks:
+    dates = _dates(positions)
+    sent = dict.fromkeys(names, dates.start - 1) | {t: at.time for t, at in positions.items()}
+    if positions:
         log.info("Going on from %s, where the topics end.", format_time(min(sent.values())))
     log.info("Producing to %s. Give `monitor run` the same settings.", " and ".join(sent))
-    player = Player(Story(config, timeline), after=min(sent.values()))
+    player = Player(Story(config, dates), after=min(sent.values()))
     options = _OPTIONS | producer_options(config.kafka)
     try:
         producer = open_producer(**options)
@@ -52,7 +52,7 @@ def produce(config: Config, stop: threading.Event) -> None:
                 for name, folder in folders.items():
                     export(stretch[name], folder)
                 for topic, rows in _in_turns(stretch, topics):
-                    _send(producer, topic, rows.between(sent[topic], wall_clock()), timeline)
+                    _send(producer, topic, rows.between(sent[topic], wall_clock()), dates)
         finally:
             producer.close(timeout=1)
     except (KafkaError, OSError) as error:
@@ -74,14 +74,14 @@ def _folder(path: str) -> Path:
     return Path(path)
 
 
-def _timeline(bookmarks: dict[str, Bookmark]) -> Timeline:
-    starts = {bookmark.start for bookmark in bookmarks.values()}
+def _dates(positions: dict[str, StoryPosition]) -> StoryDates:
+    starts = {position.start for position in positions.values()}
     if len(starts) > 1:
         raise InputError(
-            f"The topics {' and '.join(bookmarks)} are from different runs of the demo, so their "
+            f"The topics {' and '.join(positions)} are from different runs of the demo, so their "
             "ids do not match. Delete both, or choose others."
         )
-    return Timeline(starts.pop()) if starts else Timeline.ending_at(wall_clock())
+    return StoryDates(starts.pop()) if starts else StoryDates.ending_at(wall_clock())
 
 
 def _in_turns(stretch: Stretch, topics: dict[str, str]) -> Iterator[tuple[str, StoryRows]]:
@@ -95,10 +95,10 @@ def _in_turns(stretch: Stretch, topics: dict[str, str]) -> Iterator[tuple[str, S
             yield topic, rows.between(turn * _TURN - 1, (turn + 1) * _TURN - 1)
 
 
-def _send(producer: Any, topic: str, rows: StoryRows, timeline: Timeline) -> None:
+def _send(producer: Any, topic: str, rows: StoryRows, dates: StoryDates) -> None:
     futures = []
     for row, time in zip(rows.table.to_pylist(), rows.time.tolist(), strict=True):
-        message = msgspec.json.encode(row | {"demo": Bookmark(timeline.start, time)})
+        message = msgspec.json.encode(row | {"demo": StoryPosition(dates.start, time)})
         futures.append(producer.send(topic, message, partition=0, timestamp_ms=time // 1000))
     producer.flush()
     if failed := next((future for future in futures if future.failed()), None):

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from monitor.arrays import Ints
 from monitor.config.settings import OWN, Config, LabelSource
-from monitor.demo.company import LONGEST_DELAY, News, decide, news_of
+from monitor.demo.company import LONGEST_DELAY, LabelEvents, decide, labels_of
 from monitor.demo.models import CHALLENGER, CHAMPION, FORECAST, Models
 from monitor.demo.transactions import CURRENCIES, Transactions, draw
 from monitor.time import DAY
@@ -24,7 +24,7 @@ _HISTORY_DAYS, _CALM_DAYS, _INCIDENT_DAYS = 57, 2, 21
 
 
 @dataclass(frozen=True)
-class Timeline:
+class StoryDates:
     start: int
     """A midnight, so that the story is the same whenever it is played."""
 
@@ -66,13 +66,13 @@ Stretch = dict[str, StoryRows]
 
 
 class Story:
-    def __init__(self, config: Config, timeline: Timeline) -> None:
-        self.timeline, self._config = timeline, config
+    def __init__(self, config: Config, dates: StoryDates) -> None:
+        self.dates, self._config = dates, config
         self._days: dict[int, Stretch] = {}
 
     def between(self, after: int, until: int) -> Stretch:
         """What is emitted later than `after`, up to and with `until`."""
-        start = self.timeline.start
+        start = self.dates.start
         numbers = range(max(after - LONGEST_DELAY - start, 0) // DAY, (until - start) // DAY + 1)
         self._days = {n: self._days.get(n) or self._day(n) for n in numbers}
         return {
@@ -81,11 +81,11 @@ class Story:
         }
 
     def truth(self, number: int) -> Transactions:
-        return draw(np.random.default_rng([0, number]), self.timeline.start + number * DAY)
+        return draw(np.random.default_rng([0, number]), self.dates.start + number * DAY)
 
     def _day(self, number: int) -> Stretch:
         config, day, models = self._config, self.truth(number), _retrained(number // 7)
-        lost = (day.country == BROKEN_COUNTRY) & (day.time >= self.timeline.incident)
+        lost = (day.country == BROKEN_COUNTRY) & (day.time >= self.dates.incident)
         inputs = day.inputs | {BROKEN_FEATURE: np.where(lost, np.nan, day.inputs[BROKEN_FEATURE])}
         score, currency = models.score(CHAMPION, inputs), [CURRENCIES[own] for own in day.country]
         decision = decide(day, score, config.for_model(CHAMPION).threshold)
@@ -111,7 +111,7 @@ class Story:
         forecast = common | {"prediction": models.expected_euros(inputs), "actual": day.euros}
         # The forecast serves a third of the traffic. No two predictions share a time.
         parts = self._of(CHAMPION, day.time, scored), self._of(FORECAST, day.time + 1, forecast, 3)
-        verdicts, chargebacks = news_of(np.random.default_rng([1, number]), day, decision)
+        verdicts, chargebacks = labels_of(np.random.default_rng([1, number]), day, decision)
         return {OWN: StoryRows.joined(parts)} | {
             name: _labels(own, day, verdicts if name == "verdicts" else chargebacks)
             for name, own in config.label_sources.items()
@@ -129,7 +129,7 @@ def _retrained(week: int) -> Models:
     return Models(draw(np.random.default_rng([2, week]), 0, days=14))
 
 
-def _labels(source: LabelSource, day: Transactions, news: News) -> StoryRows:
+def _labels(source: LabelSource, day: Transactions, news: LabelEvents) -> StoryRows:
     names, words = source.fields, (source.positive_label or "1", source.negative_label or "0")
     columns = {
         names.id: _ids(day.time[news.about]),

@@ -24,7 +24,7 @@ _NEW_TOPIC = {"num_partitions": 1, "configs": {"retention.ms": "-1"}}
 """With one partition, the last message says exactly what has been sent. It must not expire."""
 
 
-class Bookmark(NamedTuple):
+class StoryPosition(NamedTuple):
     """The field `demo` of each message: which story it is from, and its time in it."""
 
     start: int
@@ -32,13 +32,13 @@ class Bookmark(NamedTuple):
 
 
 class _Message(msgspec.Struct):
-    demo: Bookmark
+    demo: StoryPosition
 
 
 def await_topics(
     settings: Kafka, topics: Sequence[str], stop: threading.Event
-) -> dict[str, Bookmark]:
-    """The last bookmark of each topic that has one."""
+) -> dict[str, StoryPosition]:
+    """The last position of each topic that has one."""
     deadline, quiet = time.monotonic() + PATIENCE_SECONDS, QuietLog(log)
     while not stop.is_set():
         try:
@@ -50,7 +50,7 @@ def await_topics(
                 else error
             )
         else:
-            return {topic: _bookmark(own, topic) for topic, own in latest.items() if own}
+            return {topic: _position(own, topic) for topic, own in latest.items() if own}
         if time.monotonic() >= deadline:
             raise InputError(f"Kafka was not ready within {PATIENCE_SECONDS} seconds: {cause}")
         quiet.error(f"Waiting for Kafka: {cause}")
@@ -68,7 +68,7 @@ def _latest(settings: Kafka, topic: str) -> list[bytes | None]:
         return []
 
 
-def _bookmark(messages: list[bytes | None], topic: str) -> Bookmark:
+def _position(messages: list[bytes | None], topic: str) -> StoryPosition:
     try:
         return max(msgspec.json.decode(own or b"", type=_Message).demo for own in messages)
     except msgspec.DecodeError:

@@ -21,7 +21,7 @@ _HOURLY_SHARE = (1 + 0.5 * np.cos((np.arange(24) - 15) * np.pi / 12)) / 24
 _TICK = 1000
 """Transactions are on distinct milliseconds."""
 
-Inputs = dict[str, Floats]
+FeatureValues = dict[str, Floats]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class Transactions:
     channel: Array
     euros: Floats
     fraud: Bools
-    inputs: Inputs
+    inputs: FeatureValues
     """What the models see, each about standard normal for a legitimate transaction."""
 
 

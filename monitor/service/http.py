@@ -9,24 +9,24 @@ from typing import Any
 
 import msgspec
 
-from monitor.analysis.compare import Comparison, compare
-from monitor.analysis.mistakes import Mistakes, mistakes, mistakes_csv
-from monitor.analysis.period import Period, period_report
-from monitor.analysis.question import AboutPart, Question
+from monitor.analysis.compare import CompareQuestion, compare
+from monitor.analysis.mistakes import MistakesQuestion, mistakes, mistakes_csv
+from monitor.analysis.period import ReportQuestion, period_report
+from monitor.analysis.question import PartQuestion, Question
 from monitor.analysis.records import Records, answer
-from monitor.analysis.threshold import Capacity, threshold
+from monitor.analysis.threshold import ThresholdQuestion, threshold
 from monitor.analysis.timeline import timeline
-from monitor.analysis.worst import Worst, worst
+from monitor.analysis.worst import WorstQuestion, worst
 from monitor.errors import ConfigError
 from monitor.service.loop import Service
 from monitor.service.published import Published, Rendering, rendered_report
-from monitor.service.routes import Query, Response, Route, probes, scrape, unavailable
+from monitor.service.routes import Parameters, Response, Route, probes, scrape, unavailable
 
 THREADS = 8
 _SLOW_AT_ONCE = 4
 """Reports and look-ups may take this many threads. The rest are kept for scrapes and probes."""
 
-Respond = Callable[[Published, Query], Response]
+Respond = Callable[[Published, Parameters], Response]
 
 
 class Endpoints:
@@ -40,14 +40,14 @@ class Endpoints:
             "/api/report": Route(self._limited(self._report, slow)),
         }
         sums = {
-            "compare": self._asking(Comparison, compare),
-            "threshold": self._asking(Capacity, threshold),
-            "worst": self._asking(Worst, worst),
-            "timeline": self._asking(AboutPart, timeline),
+            "compare": self._asking(CompareQuestion, compare),
+            "threshold": self._asking(ThresholdQuestion, threshold),
+            "worst": self._asking(WorstQuestion, worst),
+            "timeline": self._asking(PartQuestion, timeline),
         }
         rows = {
             "mistakes": self._largest_mistakes,
-            "mistakes/page": self._asking(Mistakes, mistakes),
+            "mistakes/page": self._asking(MistakesQuestion, mistakes),
             "mistakes.csv": self._download,
         }
         for name, respond in (sums | rows).items():
@@ -55,8 +55,8 @@ class Endpoints:
 
     def _limited(
         self, respond: Respond, threads: threading.Semaphore
-    ) -> Callable[[Query], Response]:
-        def when_free(query: Query) -> Response:
+    ) -> Callable[[Parameters], Response]:
+        def when_free(query: Parameters) -> Response:
             if not (published := self._service.published):
                 return unavailable(self._service.not_ready() or "starting")
             if not threads.acquire(blocking=False):
@@ -68,19 +68,19 @@ class Endpoints:
 
         return when_free
 
-    def _page(self, _: Query) -> Response:
+    def _page(self, _: Parameters) -> Response:
         from monitor.outputs.page import render_page
         from monitor.outputs.page.about import about
 
         page = render_page(None, about(self._service.stored.pipeline.config))
         return Response(Rendering(page.encode), "text/html; charset=utf-8")
 
-    def _metrics(self, published: Published, _: Query) -> Response:
+    def _metrics(self, published: Published, _: Parameters) -> Response:
         return scrape(self._service.own_metrics(), published.metrics)
 
-    def _report(self, published: Published, query: Query) -> Response:
+    def _report(self, published: Published, query: Parameters) -> Response:
         snapshot, body = published.snapshot, published.report
-        asked = Period.of(query)
+        asked = ReportQuestion.of(query)
         model, curves = asked.model, asked.segment_curves
         if model:
             if model not in snapshot.tasks:
@@ -107,15 +107,17 @@ class Endpoints:
     def _asking(self, kind: type[Question], ask: Callable[[Records, Any], Any]) -> Respond:
         return lambda _, query: _json(self._answer(ask, kind.of(query)))
 
-    def _largest_mistakes(self, _: Published, query: Query) -> Response:
+    def _largest_mistakes(self, _: Published, query: Parameters) -> Response:
         """Only the rows. Its `end` is the last instant that is included."""
-        asked = Mistakes.of({{"start": "from", "end": "to"}.get(k, k): v for k, v in query.items()})
+        asked = MistakesQuestion.of(
+            {{"start": "from", "end": "to"}.get(k, k): v for k, v in query.items()}
+        )
         if "end" in query and asked.end:
             asked = asked.model_copy(update={"end": asked.end + timedelta(microseconds=1)})
         return _json(self._answer(mistakes, asked)["rows"])
 
-    def _download(self, _: Published, query: Query) -> Response:
-        body = self._answer(mistakes_csv, Mistakes.of(query))
+    def _download(self, _: Published, query: Parameters) -> Response:
+        body = self._answer(mistakes_csv, MistakesQuestion.of(query))
         return Response(Rendering(lambda: body), "text/csv; charset=utf-8")
 
 
@@ -124,7 +126,7 @@ def _json(value: object) -> Response:
     return Response(Rendering(lambda: body))
 
 
-def _runbook(_: Query) -> Response:
+def _runbook(_: Parameters) -> Response:
     from monitor.outputs.page.runbook import render_runbook
 
     return Response(Rendering(render_runbook().encode), "text/html; charset=utf-8")

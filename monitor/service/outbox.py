@@ -6,7 +6,7 @@ import threading
 _MOST_BYTES = 192 * 2**20
 
 
-class Answer(io.RawIOBase):
+class UnsentBody(io.RawIOBase):
     """A head that many answers share, so it is never copied, and a tail of its own."""
 
     def __init__(self, head: bytes, tail: bytes) -> None:
@@ -36,13 +36,13 @@ class Outbox:
     """A client that does not read would keep its answer for ever, so the oldest are cut off."""
 
     def __init__(self) -> None:
-        self._unsent: list[Answer] = []
+        self._unsent: list[UnsentBody] = []
         self._lock = threading.Lock()
 
-    def add(self, head: bytes, tail: bytes) -> Answer:
+    def add(self, head: bytes, tail: bytes) -> UnsentBody:
         with self._lock:
             unsent = self._unsent = [own for own in self._unsent if not own.closed]
             while sum({id(own.head): len(own.head) for own in unsent}.values()) > _MOST_BYTES:
                 unsent.pop(0).close()
-            unsent.append(Answer(head, tail))
+            unsent.append(UnsentBody(head, tail))
             return unsent[-1]

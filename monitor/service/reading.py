@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import NamedTuple, NoReturn
 
+from monitor.analysis.ledger_snapshot import LedgerSnapshot
 from monitor.analysis.records import Records
-from monitor.analysis.rows import Rows
 from monitor.config.settings import Config, LedgerSettings
 from monitor.engine.meaning import resume
 from monitor.engine.pipeline import Pipeline
@@ -75,7 +75,7 @@ def of_state(config: Config, inputs: Inputs) -> Iterator[Records]:
         ledger = None
         if config.keeps_ledger and state.ledger:
             ledger = Ledger(config, config.state_dir, state.ledger, read_only=True)
-        rows = Rows(ledger) if ledger else None
+        rows = LedgerSnapshot(ledger) if ledger else None
         if rows:
             rows.hold_youngest()  # Now, before the next save deletes them.
         with closing(Pipeline(config, state, database.pieces, ledger=ledger)) as pipeline:

@@ -34,11 +34,11 @@ class Response(NamedTuple):
     """Follows the body, and is this answer's own."""
 
 
-Query = dict[str, str]
+Parameters = dict[str, str]
 
 
 class Route(NamedTuple):
-    respond: Callable[[Query], Response]
+    respond: Callable[[Parameters], Response]
     is_probe: bool = False
     has_rows: bool = False
 

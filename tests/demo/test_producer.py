@@ -54,10 +54,10 @@ def test_a_restart_on_a_later_day_repeats_and_skips_nothing(
         produce(config, StopAfter(2))
 
     sent = [message for name in names for message in messages(real_broker, name)]
-    timeline = story.Timeline.ending_at(parse_time("2026-03-10"))
+    dates = story.StoryDates.ending_at(parse_time("2026-03-10"))
     last = max(parse_time(message["timestamp"]) for message in sent)
-    assert last > timeline.start + DAY
-    expected = story.Story(config, timeline).between(timeline.start - 1, last)
+    assert last > dates.start + DAY
+    expected = story.Story(config, dates).between(dates.start - 1, last)
     rows = [row for kind in expected.values() for row in kind.table.to_pylist()]
     assert sorted((m["id"], m.get("model") or "") for m in sent) == sorted(
         (row["id"], row.get("model", "")) for row in rows

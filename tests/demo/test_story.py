@@ -7,13 +7,13 @@ from monitor.config.load import make_config
 from monitor.config.settings import OWN
 from monitor.demo.feed import DemoFeed
 from monitor.demo.player import Player
-from monitor.demo.story import Story, Timeline
+from monitor.demo.story import Story, StoryDates
 from monitor.outputs.report import report
 from monitor.service.stored import open_pipeline
 from monitor.time import DAY, HOUR, MINUTE, SECOND, parse_time
 
 NOW = parse_time("2026-03-10T00:10:00Z")
-TIMELINE = Timeline.ending_at(NOW)
+TIMELINE = StoryDates.ending_at(NOW)
 
 
 class Clock:

@@ -19,8 +19,8 @@ START = parse_time("2026-01-01")
 
 class Company:
     def __init__(self, config, days, incident_day=59):
-        timeline = SimpleNamespace(start=START, incident=START + incident_day * DAY)
-        self.config, story = config, Story(config, timeline)
+        dates = SimpleNamespace(start=START, incident=START + incident_day * DAY)
+        self.config, story = config, Story(config, dates)
         self.emitted = story.between(START - 1, START + days * DAY - 1)
         self.events = self.emitted[OWN].table.flatten().to_pandas().dropna(subset="score")
         self.events["truth"] = [own for day in range(days) for own in story.truth(day).fraud]

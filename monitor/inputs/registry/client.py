@@ -44,7 +44,7 @@ class Reference(msgspec.Struct, frozen=True):
     version: int
 
 
-class _Answer(msgspec.Struct):
+class _SchemaBody(msgspec.Struct):
     schema: str
     kind: str | None = msgspec.field(default=None, name="schemaType")
     references: list[Reference] | None = None
@@ -112,7 +112,7 @@ class Client:
         # Asked for only now, since some registries refuse this format for Avro.
         form = {"format": "serialized"} if kind == "PROTOBUF" else {}
         if form:
-            answer = self._get(path, _Answer, **query, **form) or answer
+            answer = self._get(path, _SchemaBody, **query, **form) or answer
         references: dict[str, str] = {}
         if kind != "JSON":
             self._follow(answer, form, references, set())
@@ -132,24 +132,24 @@ class Client:
     def ping(self) -> None:
         """Raises RegistryUnavailable. Not every registry has the lists, or shows them to all."""
         if not (self.lists(TYPES) or self.lists(SUBJECTS)):
-            self._get("/schemas/ids/1", _Answer)
+            self._get("/schemas/ids/1", _SchemaBody)
 
     def unavailable(self, cause: str, *, may_pass: bool = True) -> LookupFailed:
         return LookupFailed(self.address, cause, may_pass=may_pass)
 
-    def _find(self, key: Key) -> tuple[str, dict[str, str], _Answer] | None:
+    def _find(self, key: Key) -> tuple[str, dict[str, str], _SchemaBody] | None:
         """A schema may be under another subject than the topic's, as when it is named by record."""
         if isinstance(key.id, int) and key.id > _LARGEST_ID:
             return None
         by_id = isinstance(key.id, int)
         path = f"/schemas/{'ids' if by_id else 'guids'}/{key.id}"
         for query in [{"subject": f"{key.topic}-value"}] * by_id + [{}]:
-            if answer := self._get(path, _Answer, **query):
+            if answer := self._get(path, _SchemaBody, **query):
                 return path, query, answer
         return None
 
     def _follow(
-        self, answer: _Answer, form: dict[str, str], found: dict[str, str], seen: set[str]
+        self, answer: _SchemaBody, form: dict[str, str], found: dict[str, str], seen: set[str]
     ) -> None:
         """A reference that names no context is in that of the schema that has it."""
         context = "".join(re.findall(r"^:\.[^:]*:", answer.subject or ""))
@@ -158,7 +158,7 @@ class Client:
                 seen.add(reference.name)
                 subject = context * (not reference.subject.startswith(":.")) + reference.subject
                 path = f"/subjects/{quote(subject, '')}/versions/{reference.version}"
-                if other := self._get(path, _Answer, deleted="true", **form):
+                if other := self._get(path, _SchemaBody, deleted="true", **form):
                     self._follow(other, form, found, seen)
                     found[reference.name] = other.schema
 

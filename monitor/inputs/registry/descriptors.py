@@ -13,7 +13,7 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorP
 from google.protobuf.descriptor_pool import DescriptorPool
 
 from monitor.events.paths import EACH, INDEX, cuts
-from monitor.inputs.registry.framing import Path
+from monitor.inputs.registry.framing import MessageIndexes
 from monitor.inputs.registry.wire import MAX_FIELDS_LISTED
 
 Descriptor = Any
@@ -45,7 +45,7 @@ class Step(NamedTuple):
     """What is left of the path, if it is text that holds JSON."""
 
 
-def load(schema: str, references: Mapping[str, str]) -> dict[Path, Descriptor]:
+def load(schema: str, references: Mapping[str, str]) -> dict[MessageIndexes, Descriptor]:
     """The messages of a file, from serialized descriptors in base64."""
     pool, added = DescriptorPool(), set()
 
@@ -58,7 +58,9 @@ def load(schema: str, references: Mapping[str, str]) -> dict[Path, Descriptor]:
         file.name = name
         pool.AddSerializedFile(file.SerializeToString())
 
-    def walk(messages: Any, path: Path, scope: str) -> Iterator[tuple[Path, Descriptor]]:
+    def walk(
+        messages: Any, path: MessageIndexes, scope: str
+    ) -> Iterator[tuple[MessageIndexes, Descriptor]]:
         for index, message in enumerate(messages):
             name = f"{scope}.{message.name}".lstrip(".")
             yield (*path, index), pool.FindMessageTypeByName(name)

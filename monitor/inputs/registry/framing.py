@@ -20,7 +20,7 @@ _IDS = 2**32
 _FRAME_BYTES = 16 * 2**20
 """Reading a map can take twelve times its size, so a large batch is read in pieces."""
 
-Path = tuple[int, ...]
+MessageIndexes = tuple[int, ...]
 """A Protobuf message, by its place in the order of declaration, from the file inwards."""
 
 
@@ -65,7 +65,9 @@ def _by_id(spans: Spans) -> Iterator[tuple[int | str | None, Ints, Spans]]:
         yield None if code < 0 else id, its, Spans(data, after[its], end[its])
 
 
-def by_message(frame: SchemaGroup, declared: Container[Path]) -> Iterator[tuple[Path, Ints, Spans]]:
+def by_message(
+    frame: SchemaGroup, declared: Container[MessageIndexes]
+) -> Iterator[tuple[MessageIndexes, Ints, Spans]]:
     """Splits Protobuf messages by their indexes. Those that name no message have an empty path.
 
     On the wire, a count and that many indexes, as zigzag varints. A count of 0 is short for [0].
@@ -74,7 +76,7 @@ def by_message(frame: SchemaGroup, declared: Container[Path]) -> Iterator[tuple[
     count, at = read_zigzag(data, start)
     payloads = frame.payloads if frame.indexes else Spans(data, at, end)
     lost = np.ones(len(at), bool)
-    pending = [(Path(), np.flatnonzero(at <= end))]
+    pending = [(MessageIndexes(), np.flatnonzero(at <= end))]
     while pending:
         path, rows = pending.pop()
         arrived, going = rows[count[rows] == len(path)], rows[count[rows] != len(path)]

@@ -12,7 +12,7 @@ from monitor.labels.ledger.manifest import KINDS, LedgerFile
 from monitor.time import DAY
 
 
-class Rows:
+class LedgerSnapshot:
     def __init__(self, ledger: Ledger) -> None:
         self.config, self.files, self._folder = ledger.config, ledger.settled, ledger.folder
         self._held: dict[str, pa.Table] = {}
