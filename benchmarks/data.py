@@ -10,6 +10,7 @@ END_MS = 1_780_000_000_000
 DAY_MS = 86_400_000
 COUNTRIES = ("DE", "FR", "GB", "IT", "ES", "NL", "PL", "SE")
 FRAUD_RATE = 0.005
+CARDS = 1_000_000
 _CHUNK = 500_000
 
 
@@ -38,12 +39,34 @@ def transactions(
         )
 
 
-def chargebacks(frame: pl.DataFrame) -> pl.DataFrame:
-    """A label for each fraud: within a day if it was flagged, else within ten."""
-    frauds = frame.filter(pl.col("label") == 1)
-    longest = np.where(frauds["score"] >= 0.5, DAY_MS, 10 * DAY_MS)
-    delay = (np.random.default_rng(len(frauds)).random(len(frauds)) * longest).astype(np.int64)
-    return frauds.select("id", "label", pl.col("timestamp") + delay)
+def as_decided(frame: pl.DataFrame) -> pl.DataFrame:
+    """As production logs them: with a decision, a weekly version and a card, and with no label."""
+    cards = np.random.default_rng(len(frame)).integers(0, CARDS, len(frame))
+    score, week = pl.col("score"), pl.col("timestamp") // (7 * DAY_MS)
+    decision = pl.when(score >= 0.9).then(pl.lit("decline"))
+    decision = decision.when(score >= 0.5).then(pl.lit("review")).otherwise(pl.lit("approve"))
+    return frame.drop("label").with_columns(
+        decision=decision,
+        version="v" + week.cast(pl.String),
+        card="card" + pl.Series(cards).cast(pl.String).str.zfill(8),
+    )
+
+
+def late_labels(frame: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """By source, for `as_decided`: a verdict on each review within a day, and a chargeback for
+    each fraud that was approved within ten."""
+    rng = np.random.default_rng(len(frame))
+
+    def late(rows: pl.Expr, days: int) -> pl.DataFrame:
+        own = frame.filter(rows)
+        delay = (rng.random(len(own)) * days * DAY_MS).astype(np.int64)
+        return own.select("id", "label", pl.col("timestamp") + delay)
+
+    score = pl.col("score")
+    return {
+        "analysts": late((score >= 0.5) & (score < 0.9), 1),
+        "chargebacks": late((score < 0.5) & (pl.col("label") == 1), 10),
+    }
 
 
 def as_json(frame: pl.DataFrame) -> list[bytes]:

@@ -14,35 +14,22 @@ from monitor.inputs.decoder import Decoder
 from monitor.inputs.kafka import latest_messages
 from monitor.inputs.registry.client import Client
 from monitor.time import DAY
+from tests.support import maven
 from tests.support.decoded import plain, rejected
-from tests.support.kafka_install import cached
 from tests.support.process import ROOT, Server
 from tests.support.programs import require
 from tests.support.registry import Registry, avro, avro_record
 
 VERSION = "2.3.1.Final"
-POM = f"""
-<project>
-  <modelVersion>4.0.0</modelVersion>
-  <groupId>monitor</groupId><artifactId>test-registry</artifactId><version>1</version>
-  <dependencies>
-    <dependency>
-      <groupId>io.apicurio</groupId><artifactId>apicurio-registry-app</artifactId>
-      <version>{VERSION}</version><classifier>all</classifier><type>tar.gz</type>
-      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
-    </dependency>
-    <dependency>
-      <groupId>io.apicurio</groupId><artifactId>apicurio-registry-serdes-avro-serde</artifactId>
-      <version>{VERSION}</version>
-    </dependency>
-  </dependencies>
-</project>
-"""
+ARTIFACTS = [
+    f"io.apicurio:apicurio-registry-app:{VERSION}:tar.gz:all",
+    f"io.apicurio:apicurio-registry-serdes-avro-serde:{VERSION}",
+]
 JAVA = ["java", "-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 
 
 def unpack(folder):
-    subprocess.run(["tar", "xzf", *folder.glob("jars/*.tar.gz")], cwd=folder, check=True)
+    maven.run_in(folder, "tar", "xzf", *folder.glob("jars/*.tar.gz"))
 
 
 class Apicurio(Server):
@@ -50,7 +37,8 @@ class Apicurio(Server):
 
     def __init__(self):
         super().__init__()
-        self.home, self.probe = cached(f"apicurio-{VERSION}", POM, unpack), "/health/ready"
+        self.home = maven.install(f"apicurio-{VERSION}", ARTIFACTS, unpack)
+        self.probe = "/health/ready"
         self.compatible = f"{self.url}/apis/ccompat/v6"
         host, port = self.address.split(":")
         self.command = [*JAVA, f"-Dquarkus.http.host={host}", f"-Dquarkus.http.port={port}"]
