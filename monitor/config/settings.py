@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PrivateAttr,
     SecretStr,
     field_validator,
     model_validator,
@@ -29,7 +30,7 @@ from monitor.config.values import (
     Zone,
     as_list,
 )
-from monitor.time import from_datetime, parse_duration
+from monitor.time import DAY, from_datetime, parse_duration
 
 Task = Literal["binary", "regression", "multiclass"]
 ScoreScale = Literal["probability", "raw"]
@@ -351,6 +352,7 @@ class Config(ModelSettings):
     """Where people reach the page, for the links in notifications. Default: `listen`, with this
     machine's name in place of 0.0.0.0."""
     auth: Auth | None = None
+    _reach: int | None = PrivateAttr(None)
 
     @field_validator("windows", mode="before")
     @classmethod
@@ -417,6 +419,17 @@ class Config(ModelSettings):
     @property
     def longest_window(self) -> int:
         return max(map(parse_duration, self.windows), default=0)
+
+    def for_windows_only(self) -> Self:
+        """For files of which no period will be asked. Late labels can put a window anywhere."""
+        own = self.model_copy()
+        own._reach = None if self.labels else self.longest_window + (self.maturity or 0) + 2 * DAY
+        return own
+
+    @property
+    def reach(self) -> int:
+        """How far back a window or a period can start."""
+        return self._reach or self.retention
 
     @property
     def ledger_retention(self) -> int:

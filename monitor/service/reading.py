@@ -43,6 +43,8 @@ def of_files(
     others: list[Batch] = []
     if rows:
         config = config.model_copy(update={"ledger": LedgerSettings(), "retention": _ALL_TIME})
+    else:
+        config = config.for_windows_only()
     with open_pipeline(config, as_of=inputs.as_of) as stored:
         pipeline = stored.pipeline
         if rows:

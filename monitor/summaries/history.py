@@ -83,8 +83,9 @@ class History:
             return
         added, self._unsettled = self._unsettled, []
         self._extend_trend(added, layout)
-        buckets = defaultdict(list)
-        for start, summary in chain.from_iterable(summary.by_bucket() for summary in added):
+        layout, buckets = layout.of_pieces, defaultdict(list)
+        folded = (summary.folded_before(layout.edges[0]) for summary in added)
+        for start, summary in chain.from_iterable(summary.by_bucket() for summary in folded):
             buckets[Span(*layout.bucket(start))].append(summary)
         for span, parts in buckets.items():
             summary = Total(*parts).read()

@@ -1,7 +1,7 @@
 """Which bucket a time belongs to, as seen from the stream's clock."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -25,6 +25,8 @@ class Layout:
 
     edges: tuple[int, ...]
     widths: tuple[int, ...]
+    reach: int = UNDATED
+    """Before this time, only the trend has a use for buckets."""
 
     @classmethod
     def at(cls, clock: int, windows: Iterable[int], retention: int) -> Self:
@@ -37,6 +39,10 @@ class Layout:
             for width, wider in zip(widths, [DAY, *widths], strict=False)
         ]
         return cls(tuple(max(edge, UNDATED + 1) for edge in edges), tuple(widths))
+
+    @property
+    def of_pieces(self) -> "Layout":
+        return Layout((max(self.edges[0], self.reach), *self.edges[1:]), self.widths)
 
     def starts(self, times: Ints) -> Ints:
         starts, latest = np.full(len(times), UNDATED), times.max(initial=UNDATED)
@@ -54,4 +60,5 @@ class Layout:
 
 
 def layout_at(clock: int, config: Config) -> Layout:
-    return Layout.at(clock, map(parse_duration, config.windows), config.retention)
+    layout = Layout.at(clock, map(parse_duration, config.windows), config.retention)
+    return replace(layout, reach=(clock - config.reach) // DAY * DAY)

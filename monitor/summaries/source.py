@@ -55,6 +55,10 @@ class Source:
     def bucket(self, times: Ints) -> Ints:
         return layout_at(self.clock, self.config).starts(times)
 
+    def piece(self, times: Ints) -> Ints:
+        """The bucket, for a table that has no trend."""
+        return layout_at(self.clock, self.config).of_pieces.starts(times)
+
     @cached_property
     def period(self) -> int:
         """The finest that an alert needs."""

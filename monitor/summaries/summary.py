@@ -4,11 +4,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 import monitor.summaries.tables  # noqa: F401
 from monitor.arrays import Ints
 from monitor.summaries.declare import TABLES
 from monitor.summaries.source import Source
 from monitor.summaries.table import Series, Table, concat
+from monitor.time import UNDATED
 
 _ROWS_AT_ONCE, _PARTS_AT_ONCE = 600_000, 200
 """These bound the memory and the time that a merge takes."""
@@ -48,6 +51,15 @@ class Summary:
 
     def rebucketed(self, bucket_of: Callable[[Ints], Ints]) -> "Summary":
         return self.map(lambda table: table.with_keys(bucket=bucket_of(table["bucket"])))
+
+    def folded_before(self, time: int) -> "Summary":
+        """With one bucket for all that is older."""
+        tables = dict(self.tables)
+        for name, rows in self.tables.items():
+            if rows and (old := (rows["bucket"] < time) & (rows["bucket"] > UNDATED)).any():
+                bucket = np.where(old, UNDATED, rows["bucket"])
+                tables[name] = TABLES[name].compact(rows.with_keys(bucket=bucket))
+        return Summary(tables)
 
     def by_bucket(self) -> Iterator[tuple[int, "Summary"]]:
         """The start and the summary of each bucket."""

@@ -6,6 +6,9 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
+from monitor.config.load import make_config
+from monitor.outputs.report import report
+from monitor.service.reading import Inputs, of_files
 from tests.support.command import monitor
 from tests.support.streams import assert_same, fraud_stream, report_of
 
@@ -26,6 +29,16 @@ def test_each_format_gives_the_engines_figures(tmp_path, table, name):
         pq.write_table(table, path)
     result = monitor("report", path, "--json", segments="[country]").json()
     assert_same(result, report_of(table, segments=["country"]))
+
+
+@pytest.mark.parametrize("settings", [{}, {"maturity": "45d"}, {"windows": ["1h"]}])
+def test_history_that_no_window_reaches_is_folded_and_changes_nothing(tmp_path, settings):
+    table = fraud_stream(seed=2, rows=1000, days=120)
+    pq.write_table(table, path := tmp_path / "events.parquet")
+    config = make_config(settings)
+    with of_files(config, Inputs([str(path)]), rows=False) as records:
+        assert len(records.snapshot.pieces) < 110
+        assert_same(report(records.snapshot), report_of(table, **settings))
 
 
 def test_as_of_sets_the_clock_and_ignores_what_is_later(tmp_path, table):

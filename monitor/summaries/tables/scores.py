@@ -66,7 +66,7 @@ def scores(source: Source) -> Table:
     if not (events := events.take(counted)):
         return Table()
     # Buckets are numbered while the events are grouped, as small keys group faster.
-    start, code = source.bucket(events.time), code_of(events.score)
+    start, code = source.piece(events.time), code_of(events.score)
     buckets, by_score = group_rows([start]), np.argsort(code)
     keys = {"bucket": buckets.of_row, "truth": events.truth, "low": code, "high": code}
     keys["magnitude"] = source.magnitude[rows]
