@@ -39,7 +39,7 @@ class Context:
     progress: Progress
     first_seen: int
     totals: Mapping[Span, Total]
-    """Of every window. `ALWAYS` is among them."""
+    """Of every window, maybe without segments. `ALWAYS` is among them."""
     final: Span
     """Of the final window `all`."""
     trend: Summary

@@ -185,14 +185,14 @@ class Pipeline:
                 self._send(delta_of(Batch(binary=events)), Batch(binary=events))
         return bool(self.config.labels) and not self.ledger.waiting
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, *, last: bool = False) -> Snapshot:
         self._summariser.drain()
         self._engine.settle()
         ledger = self.ledger.stats() if self.ledger else None
         stale = ledger.stale_labels if ledger else 0
         changes = partial(changes_of, self._state, self.config, stale_labels=stale)
         names = self._admission
-        return take_snapshot(self._engine, names.shown_as(), ledger, changes, names.versions)
+        return take_snapshot(self._engine, names.shown_as(), ledger, changes, names.versions, last)
 
     def checkpoint(self) -> State:
         """To be stored, with the pieces and the fingerprints, before anything more is added."""

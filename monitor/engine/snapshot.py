@@ -167,8 +167,9 @@ def take_snapshot(
     ledger: LedgerStats | None,
     changes: Callable[[str], list[Change]],
     versions: dict[str, dict[str, Span]],
+    last: bool = False,
 ) -> Snapshot:
-    """Of an engine that has settled."""
+    """Of an engine that has settled. If it is the `last`, totals can wait until they are read."""
     config, delays, history = engine.config, engine.delays, engine.store.history
     progress = replace(engine.progress, clock=engine.clock, maturity=delays.maturity())
     first_seen = {model: first for model, (first, _) in engine.state.clocks.models.items()}
@@ -187,9 +188,8 @@ def take_snapshot(
     outdated = {}
     for model in counted:
         outdated[model], first_seen[model] = _outdated(engine, model, changes(model), spans[model])
-    totals = history.totals(
-        {ALWAYS} | {s for own in spans.values() for by in own.values() for s in by.values()}
-    )
+    wanted = {ALWAYS} | {s for own in spans.values() for by in own.values() for s in by.values()}
+    totals, of_models = history.deferred(wanted) if last else (history.totals(wanted),) * 2
     contexts = [
         Context(
             model=model,
@@ -197,7 +197,7 @@ def take_snapshot(
             config=config,
             progress=progress.held(model),
             first_seen=first_seen[model],
-            totals=totals,
+            totals=of_models,
             final=spans[model]["final"].get(ALL, Span(UNDATED, UNDATED)),
             trend=history.state.trend,
             store=engine.store,

@@ -81,7 +81,7 @@ def of_state(config: Config, inputs: Inputs) -> Iterator[Records]:
         if rows:
             rows.hold_youngest()  # Now, before the next save deletes them.
         with closing(Pipeline(config, state, database.pieces, ledger=ledger)) as pipeline:
-            yield Records(pipeline.snapshot(), database.pieces, rows, state.ledger_from)
+            yield Records(pipeline.snapshot(last=True), database.pieces, rows, state.ledger_from)
 
 
 def _check(snapshot: Snapshot, inputs: Inputs) -> None:

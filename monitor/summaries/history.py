@@ -1,14 +1,15 @@
 """Bucketed summaries in a store, and their totals over spans of time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from itertools import chain
 from typing import NamedTuple, Protocol
 
 from monitor.summaries.declare import TABLES
 from monitor.summaries.layout import Layout
-from monitor.summaries.summary import Summary, Total, merge, too_many
+from monitor.summaries.summary import DeferredTotal, Summary, Total, merge, too_many
 from monitor.summaries.table import Series
 
 FOREVER = 2**62
@@ -112,6 +113,22 @@ class History:
         self._totals = {span: self._pooled(self._totals[span]) for span in wanted}
         return dict(self._totals)
 
+    def deferred(self, spans: Collection[Span]) -> tuple[dict[Span, Total], dict[Span, Total]]:
+        """For a history that no longer changes: the totals, and the same without segments, which
+        are nearly all of the cost. Each is made only if it is read."""
+
+        def whole(span: Span) -> Total:
+            return self.totals([*self._totals, span])[span]
+
+        def of_models(span: Span) -> Total:
+            numbers = (n for n, piece in self.state.pieces.items() if span.holds(piece.span))
+            return reduce(Total.plus, (self._store[n].without_segments() for n in numbers), Total())
+
+        return (
+            {span: DeferredTotal(partial(whole, span)) for span in spans},
+            {span: DeferredTotal(partial(of_models, span)) for span in spans},
+        )
+
     def _pooled(self, total: Total) -> Total:
         """Later parts can wait until they have been merged into the first."""
         if any(self._kept_as(own) != own for part in total.parts[:1] for own in part.series):
@@ -146,7 +163,7 @@ class History:
 
     def _extend_trend(self, added: list[Summary], layout: Layout) -> None:
         counts = (summary.only(name for name in TABLES if TABLES[name].trend) for summary in added)
-        totals = (own.renamed(lambda series: None if series.field else series) for own in counts)
+        totals = (own.without_segments() for own in counts)
         self.state.trend = merge(s.rebucketed(layout.starts) for s in (self.state.trend, *totals))
 
     def _merge_pieces(self, layout: Layout) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -43,6 +43,9 @@ class Summary:
 
     def renamed(self, rename: Callable[[Series], Series | None]) -> "Summary":
         return self.map(lambda table: table.renamed(rename))
+
+    def without_segments(self) -> "Summary":
+        return self.renamed(lambda series: None if series.field else series)
 
     def pooled(self, rename: Callable[[Series], Series | None]) -> "Summary":
         """Renamed and merged, where that changes anything."""
@@ -99,6 +102,16 @@ class Total:
     def plus(self, summary: Summary) -> "Total":
         parts = self.parts
         return Total(self.read(), summary) if too_many(parts[1:]) else Total(*parts, summary)
+
+
+class DeferredTotal(Total):
+    """Its parts are not even fetched until it is read."""
+
+    def __init__(self, fetch: Callable[[], Total]) -> None:
+        self._fetch = cache(fetch)
+
+    def read(self) -> Summary:
+        return self._fetch().read()
 
 
 def too_many(summaries: Sequence[Summary]) -> bool:
