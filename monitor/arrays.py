@@ -32,7 +32,26 @@ def total(values: Array, axis: int | tuple[int, ...]) -> Floats:
 
 def sum_into(shape: tuple[int, ...], cell: Ints, values: Array) -> Floats:
     """An array of sums, given each value's flat index in it."""
-    return np.bincount(cell, values, math.prod(shape)).astype(float, copy=False).reshape(shape)
+    sums = np.zeros(math.prod(shape))
+    np.add.at(sums, cell, np.asarray(values, float))
+    return sums.reshape(shape)
+
+
+def ranges(starts: Ints, stops: Ints) -> Ints:
+    """
+    >>> ranges(np.array([7, 2]), np.array([9, 5])).tolist()
+    [7, 8, 2, 3, 4]
+    """
+    sizes = stops - starts
+    rows: Ints = np.repeat(stops - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+    return rows
+
+
+def changes(values: Array) -> Bools:
+    """Where a run of equal values begins."""
+    differs = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=differs[1:])
+    return differs
 
 
 def mix(values: Hashes) -> Hashes:
@@ -60,7 +79,8 @@ class Groups(NamedTuple):
         distinct = {id(column): column for column in columns.values()}
         nothing = np.zeros(len(self.example))
         sums = {
-            key: self.sum(c) if c[:1].any() or c.any() else nothing for key, c in distinct.items()
+            key: self.sum(column) if len(column) and (column[0] or column.any()) else nothing
+            for key, column in distinct.items()
         }
         return {name: sums[id(column)] for name, column in columns.items()}
 
@@ -92,6 +112,36 @@ def group_rows(keys: Sequence[Array]) -> Groups:
     return Groups(of_row, example)
 
 
+def sort_within(groups: Ints, values: Ints) -> tuple[Ints, Ints]:
+    """The rows in order of their group's number and then their value, and those values.
+
+    Sorting numbers is several times as fast as sorting indexes. So the group, the value's leading
+    bits and the row are sorted as one number, and the few rows that this misplaces once more.
+
+    >>> [a.tolist() for a in sort_within(np.array([1, 0, 1]), np.array([5, 9, -2]))]
+    [[1, 2, 0], [9, -2, 5]]
+    """
+    (low, high), row_bits = _extremes(values), len(values).bit_length()
+    value_bits = 63 - row_bits - int(groups.max()).bit_length()
+    packed = np.subtract(values, values.dtype.type(low), dtype=np.int64, casting="unsafe")
+    unsigned = packed.view(np.uint64)
+    unsigned >>= max((high - low).bit_length() - value_bits, 0)
+    packed |= np.left_shift(groups, value_bits, dtype=np.int64)
+    packed <<= row_bits
+    packed |= np.arange(len(values))
+    packed.sort()
+    order = packed & (1 << row_bits) - 1
+    ordered = values[order]
+    packed >>= row_bits
+    misplaced = np.flatnonzero((ordered[1:] < ordered[:-1]) & (packed[1:] == packed[:-1]))
+    if len(misplaced):
+        ties = packed[misplaced][changes(packed[misplaced])]
+        rows = ranges(packed.searchsorted(ties), packed.searchsorted(ties, "right"))
+        mended = rows[np.lexsort((ordered[rows], packed[rows]))]
+        order[rows], ordered[rows] = order[mended], ordered[mended]
+    return order, ordered
+
+
 def ranks_within(groups: Array, values: Array) -> Ints:
     """Each row's place in its group, by rising value. Equal values keep their order.
 
@@ -104,24 +154,39 @@ def ranks_within(groups: Array, values: Array) -> Ints:
     return ranks
 
 
+def _extremes(values: Array) -> tuple[int, int]:
+    """On the small tables that most calls bring, `min` and `max` take four times as long."""
+    return int(values[values.argmin()]), int(values[values.argmax()])
+
+
 def _digits(key: Array, small: int) -> tuple[Ints, int]:
     """The key as numbers from 0 that keep its order, and a bound on them."""
-    low, high = int(key.min()), int(key.max())
+    low, high = _extremes(key)
     if low == high or (low == 0 and high < small):
         return key, high - low + 1
     if high - low < small:
         return np.subtract(key, low, dtype=np.intp), high - low + 1
-    distinct = np.unique(key[np.flatnonzero(np.r_[True, key[1:] != key[:-1]])])
-    return np.searchsorted(distinct, key), len(distinct)
+    # Times come in long runs, and only the first of each has to be sorted.
+    starts = np.flatnonzero(changes(key))
+    rank, count = _sorted_ranks(key[starts])
+    return np.repeat(rank, np.append(starts[1:], len(key)) - starts), count
 
 
 def _ranks(packed: Ints, span: int, small: int) -> tuple[Ints, int]:
     if span > small:
-        distinct, rank = np.unique(packed, return_inverse=True)
-        return rank, len(distinct)
+        return _sorted_ranks(packed)
     present = np.zeros(span, bool)
     present[packed] = True
-    if present.all():
+    used = np.flatnonzero(present)
+    if len(used) == span:
         return packed, span
-    rank = np.cumsum(present) - 1
-    return rank[packed], int(rank[-1]) + 1
+    rank = np.empty(span, np.intp)
+    rank[used] = np.arange(len(used))
+    return rank[packed], len(used)
+
+
+def _sorted_ranks(values: Ints) -> tuple[Ints, int]:
+    order, ordered = sort_within(np.zeros(1, np.intp), values)
+    rank = np.empty(len(values), np.intp)
+    rank[order] = np.cumsum(changes(ordered)) - 1
+    return rank, int(rank[order[-1]]) + 1

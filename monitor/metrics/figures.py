@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from monitor.arrays import Bools, Floats, Ints, sum_into
+from monitor.arrays import Bools, Floats, Ints, ranges, sum_into
 from monitor.config.settings import Config
 from monitor.metrics.bursts import Dispersion
 from monitor.summaries.summary import Summary
@@ -92,9 +92,8 @@ class TaskView:
         known = table.codes.get(self.series[0].model, {})
         codes = np.array([known.get(series, -1) for series in self.series], table["series"].dtype)
         starts, stops = (table["series"].searchsorted(codes, side) for side in ("left", "right"))
-        sizes = stops - starts
-        own = table.take(np.repeat(stops - sizes.cumsum(), sizes) + np.arange(sizes.sum()))
-        keys = own.keys | {"series": np.repeat(np.arange(len(codes)), sizes)}
+        own = table.take(ranges(starts, stops))
+        keys = own.keys | {"series": np.repeat(np.arange(len(codes)), stops - starts)}
         return Table(keys, own.sums, own.names | {"series": tuple(self.series)})
 
     def columns(self, table: Table, **axes: int) -> dict[str, Floats]:

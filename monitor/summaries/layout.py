@@ -45,9 +45,12 @@ class Layout:
         return Layout((max(self.edges[0], self.reach), *self.edges[1:]), self.widths)
 
     def starts(self, times: Ints) -> Ints:
-        starts, latest = np.full(len(times), UNDATED), times.max(initial=UNDATED)
+        earliest, latest = times.min(initial=-UNDATED), times.max(initial=UNDATED)
+        start, end = self.bucket(int(earliest))
+        width = end - start
+        starts = times // width * width if start > UNDATED else np.full(len(times), UNDATED)
         for edge, width in zip(self.edges, self.widths, strict=True):
-            if edge <= latest:
+            if earliest < edge <= latest:
                 np.copyto(starts, times // width * width, where=times >= edge)
         return starts
 

@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from monitor.arrays import Array, Floats, Ints, group_rows
+from monitor.arrays import Array, Bools, Floats, Groups, Ints, group_rows
 from monitor.config.settings import Config
 from monitor.events.batch import Batch, BinaryEvents, Events, Text, Truth
 from monitor.events.policy import Policy
 from monitor.events.reader import per_model
-from monitor.summaries.layout import layout_at
+from monitor.summaries.layout import Layout, layout_at
 from monitor.time import HOUR, MINUTE
 
 MOMENTS = ("events", "weight", "amount", "unpriced", "weight2", "weight2_amount", "amount2")
@@ -33,8 +33,7 @@ class Scored(IntEnum):
     RAW = 2
 
 
-@dataclass(frozen=True)
-class EventCells(Generic[E]):
+class EventCells(NamedTuple, Generic[E]):
     """Events that agree in period, model, segments and `keys`, with their sums."""
 
     example: E
@@ -53,7 +52,16 @@ class Source:
     """Labels may come late. Where they are known not to, cohorts are not worth their cost."""
 
     def bucket(self, times: Ints) -> Ints:
-        return layout_at(self.clock, self.config).starts(times)
+        return self._layout.starts(times)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return layout_at(self.clock, self.config)
+
+    @cached_property
+    def binary_buckets(self) -> Groups:
+        assert self.batch.binary
+        return group_rows([self.bucket(self.batch.binary.time)])
 
     def piece(self, times: Ints) -> Ints:
         """The bucket, for a table that has no trend."""
@@ -66,41 +74,43 @@ class Source:
         return MINUTE if any(own.alerts.has_limits for own in every) else HOUR
 
     def cells(self, events: E, keys: dict[str, Array], sums: dict[str, Array]) -> EventCells[E]:
-        keys = {"bucket": self.bucket(events.time)} | keys
+        is_binary = events is self.batch.binary
+        buckets = self.binary_buckets.of_row if is_binary else self.bucket(events.time)
         names = (text.codes for text in (events.model, *events.segments.values()))
-        groups = group_rows([events.time // self.period, *keys.values(), *names])
+        groups = group_rows([events.time // self.period, buckets, *keys.values(), *names])
+        example = events.take(groups.example)
         own = {name: key[groups.example] for name, key in keys.items()}
-        return EventCells(events.take(groups.example), own, groups.sums(sums))
+        return EventCells(example, {"bucket": self.bucket(example.time)} | own, groups.sums(sums))
 
     @cached_property
     def binary(self) -> EventCells[BinaryEvents] | None:
         if not (events := self.batch.binary):
             return None
         unscored = np.isnan(events.score)
-        scales = np.where(self.is_raw(events), Scored.RAW, Scored.PROBABILITY)
-        keys = {
-            "outcome": events.outcome,
-            "scored": scales[events.model.codes] * ~unscored,
-            "magnitude": self.magnitude,
-        }
+        keys = {"outcome": events.outcome, "unscored": unscored, "magnitude": self.magnitude}
         if self.decisions:
             keys |= {
                 "decision": self.decisions.codes,
                 "above": events.score >= self.thresholds(events),
             }
-        shadow = per_model(self.config, events.model, lambda m: m.shadow)
-        score = np.where(unscored, 0, events.score)
+        score = np.where(unscored, 0, events.score) if unscored.any() else events.score
         error = np.minimum(np.abs(score - (events.truth == Truth.FRAUD)), 1)
         weight = self.moments["weight"]
         sums = {
-            "unpriced_events": events.sign * np.isnan(events.amount),
-            "decided": events.sign * (events.decided & ~shadow),
+            "unpriced_events": _signed(np.isnan(events.amount), events),
+            "decided": _signed(np.broadcast_to(events.decided, len(events)), events),
             "score": weight * score,
             "margin": self.margin,
             "squared_error": weight * error * error,
             "log_loss": weight * -np.log(np.maximum(1 - error, _SMALLEST_LIKELIHOOD)),
         }
-        return self.cells(events, keys, self.moments | sums)
+        cells = self.cells(events, keys, self.moments | sums)
+        model = cells.example.model
+        scales = np.where(self.is_raw(events), Scored.RAW, Scored.PROBABILITY)[model.codes]
+        cells.keys["scored"] = np.where(cells.keys.pop("unscored"), Scored.NO, scales)
+        shadow = per_model(self.config, model, lambda m: m.shadow)
+        cells.sums["decided"] = np.where(shadow, 0, cells.sums["decided"])
+        return cells
 
     @cached_property
     def expects_decisions(self) -> bool:
@@ -144,15 +154,19 @@ class Source:
     def magnitude(self) -> Ints:
         """Of each binary event: 0, unless its weight or amount is so large that, once a label has
         taken it back, rounding would have wiped out the sums beside it."""
-        size = np.fmax(*(np.abs(self.moments[name]) for name in ("weight", "amount")))
-        if size.max() < 2**_ORDINARY_BITS:
-            return np.zeros(len(size), np.int8)
-        bits: Ints = np.frexp(size)[1]
+        sums = self.moments["weight"], self.moments["amount"]
+        if max(max(own.max(), -own.min()) for own in sums) < 2**_ORDINARY_BITS:
+            return np.zeros(len(sums[0]), np.int8)
+        bits: Ints = np.frexp(np.fmax(*np.abs(sums)))[1]
         return np.maximum((bits - _ORDINARY_BITS + 7) // 8, 0).astype(np.int8)
 
     def is_raw(self, events: Events) -> Array:
         """For each of the events' model names."""
         return np.array([self.config.for_model(m).score_scale == "raw" for m in events.model.names])
+
+
+def _signed(counts: Bools, events: BinaryEvents) -> Array:
+    return events.sign * counts if counts.any() else counts
 
 
 def _logit(score: Floats) -> Floats:

@@ -1,15 +1,16 @@
 """The one shape that summaries take: rows of integer keys and sums."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.arrays import Array, Floats, Ints, group_rows
+from monitor.arrays import Array, Floats, Ints, changes, group_rows
 from monitor.events.batch import Events
+from monitor.memo import once
 
 
 class Series(NamedTuple):
@@ -100,10 +101,12 @@ class Table:
         """The rows of each value of a key, in rising order."""
         if not self:
             return
-        ordered = self.take(np.argsort(self.keys[key], kind="stable"))
-        values, starts = np.unique(ordered.keys[key], return_index=True)
-        for value, start, stop in zip(values, starts, [*starts[1:], len(self)], strict=True):
-            yield int(value), ordered.take(slice(start, stop))
+        column = self.keys[key]
+        in_order = (column[1:] >= column[:-1]).all()
+        ordered = self if in_order else self.take(np.argsort(column, kind="stable"))
+        starts = np.flatnonzero(changes(ordered[key])).tolist()
+        for start, stop in pairwise([*starts, len(self)]):
+            yield int(ordered[key][start]), ordered.take(slice(start, stop))
 
 
 def concat(tables: Iterable[Table]) -> Table:
@@ -118,21 +121,27 @@ def concat(tables: Iterable[Table]) -> Table:
         elif key in parts[0].names:
             keys[key], names[key] = _concat_named(parts, key)
         else:
-            keys[key] = np.concatenate([part.keys[key] for part in parts])
-    sums = {name: np.concatenate([part.sums[name] for part in parts]) for name in parts[0].sums}
+            keys[key] = _joined([part.keys[key] for part in parts])
+    sums = {name: _joined([part.sums[name] for part in parts]) for name in parts[0].sums}
     return Table(keys, sums, names)
+
+
+def _joined(columns: list[Array]) -> Array:
+    return np.concatenate(columns) if len(columns) > 1 else columns[0]
 
 
 def _concat_named(parts: list[Table], key: str) -> tuple[Ints, tuple[Name, ...]]:
     index: dict[Name, int] = {}
     columns = []
     for part in parts:
-        names, codes = part.names[key], part.keys[key]
-        used = np.flatnonzero(np.bincount(codes))
+        names, codes = part.names[key], part.keys[key].astype(np.intp, copy=False)
+        used = np.zeros(len(names), bool)
+        used[codes] = True
         recode = np.zeros(len(names), np.int32)
-        recode[used] = [index.setdefault(names[code], len(index)) for code in used.tolist()]
+        in_use = compress(names, used.tolist())
+        recode[used] = [index.setdefault(name, len(index)) for name in in_use]
         columns.append(recode[codes])
-    return np.concatenate(columns), tuple(index)
+    return _joined(columns), tuple(index)
 
 
 def _concat_wide(parts: list[Table], key: str) -> tuple[Ints, tuple[Name, ...]]:
@@ -163,17 +172,18 @@ def between(table: Table, start: int, end: int) -> Table:
     return table and table.take(slice(*np.searchsorted(table["time"], [start, end])))
 
 
-def series_of(events: Events) -> Iterator[tuple[Ints, tuple[Series, ...]]]:
-    """Each event's series and their names: once for the totals, then once per segment field."""
+@once
+def series_of(events: Events) -> list[tuple[Ints, tuple[Series, ...]]]:
+    """Each event's series and their names: first for the totals, then for each segment field."""
     models = events.model
-    yield models.codes, tuple(Series(model) for model in models.names)
+    found = [(models.codes, tuple(map(Series, models.names)))]
     for name, segment in events.segments.items():
         groups = group_rows([models.codes, segment.codes])
-        pairs = zip(models.codes[groups.example], segment.codes[groups.example], strict=True)
-        yield (
-            groups.of_row,
-            tuple(Series(models.names[m], name, segment.names[v]) for m, v in pairs),
-        )
+        codes = (text.codes[groups.example].tolist() for text in (models, segment))
+        pairs = zip(*codes, strict=True)
+        names = tuple(Series(models.names[m], name, segment.names[v]) for m, v in pairs)
+        found.append((groups.of_row, names))
+    return found
 
 
 def tally(
@@ -185,16 +195,10 @@ def tally(
     segments: bool = True,
 ) -> Table:
     """Sums of per-event values by `series` and `keys`. An event is in its model's total, and in
-    one series for each segment field."""
-    if not len(events) or not (totals or events.segments):
-        return Table()
-    fields = [segment.codes for segment in events.segments.values()] if segments else []
-    # The events are summed once, by all fields together; each series adds up those few cells.
-    cells = group_rows([*keys.values(), events.model.codes, *fields])
-    cell_keys = {name: key[cells.example].astype(np.int64) for name, key in keys.items()}
-    cell_sums = cells.sums(sums)
-    return merge(
-        Table({"series": codes} | cell_keys, cell_sums, {"series": names})
-        for codes, names in series_of(events.take(cells.example))
-        if (segments if names[0].field else totals)
+    one series for each segment field. For each of those, the events are grouped anew."""
+    every = series_of(events if segments else replace(events, segments={}))
+    keys = {name: key.astype(np.int64, copy=False) for name, key in keys.items()}
+    return concat(
+        Table({"series": codes} | keys, sums, {"series": names}).summed()
+        for codes, names in every[0 if totals else 1 :]
     )

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from monitor.arrays import sort_within
 from monitor.state import codec
 from monitor.summaries.table import Series, Table, merge
 
@@ -37,6 +38,16 @@ def test_merging_tables_sums_rows_as_a_counter_does(parts):
     for row in range(len(merged)):
         key = merged.series[merged["series"][row]].model, merged["x"][row], merged["y"][row]
         assert merged["sum"][row] == expected[key]
+
+
+@pytest.mark.parametrize("far", [0, 2**40, 2**63 - 100])
+def test_sorting_within_groups_is_exact_where_values_differ_only_in_their_last_bits(far):
+    rng = np.random.default_rng(far % 7)
+    groups = rng.integers(0, 9, 3000)
+    values = rng.choice([-far, 0, far], 3000) + rng.integers(-99, 99, 3000)
+    order, ordered = sort_within(groups, values)
+    assert order.tolist() == np.lexsort((values, groups)).tolist()
+    assert ordered.tolist() == values[order].tolist()
 
 
 def test_a_changed_bit_is_noticed():

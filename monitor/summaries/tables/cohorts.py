@@ -20,7 +20,6 @@ LATENESS_MEMORY = 60 * DAY
 """Or three maturities, if that is longer."""
 
 _PRICED = MOMENTS[2:]
-_MAY_COST = Truth.FRAUD, Truth.WITHHELD
 
 
 class Count(IntEnum):
@@ -168,7 +167,9 @@ def _outcomes(source: Source) -> Table:
     one, moments = groups.example, source.moments
     sums = groups.sums({"count": moments["events"], "weight": moments["weight"]})
     if wanted:
-        priced = np.flatnonzero(events.flagged | np.isin(events.truth, _MAY_COST))
+        priced = np.flatnonzero(
+            events.flagged | (events.truth == Truth.FRAUD) | (events.truth == Truth.WITHHELD)
+        )
         sums |= Groups(groups.of_row[priced], one).sums({n: moments[n][priced] for n in _PRICED})
     return Table(
         {

@@ -51,9 +51,9 @@ def thresholds(source: Source) -> Table:
     for threshold in set().union(*wanted):
         rows = np.array([threshold in own for own in wanted])[events.model.codes]
         scored = events.take(rows & ~np.isnan(events.score))
-        flagged = scored.score >= threshold
-        keys = {"bucket": source.bucket(scored.time), "truth": scored.truth, "flagged": flagged}
-        table = tally(scored, keys, {"events": scored.sign, "weight": scored.sign * scored.weight})
+        keys = {"truth": scored.truth, "flagged": scored.score >= threshold}
+        sums = {"events": scored.sign, "weight": scored.sign * scored.weight}
+        table = tally(*source.cells(scored, keys, sums))
         tables.append(table.with_keys(threshold=code_of(np.full(len(table), threshold))))
     return merge(tables)
 
@@ -63,6 +63,7 @@ def classes(source: Source) -> Table:
     if not (events := source.batch.multiclass):
         return Table()
     sides = {"actual": events.actual, "predicted": events.prediction}
-    keys = {"bucket": source.bucket(events.time)} | {key: own.codes for key, own in sides.items()}
-    table = tally(events, keys, {"events": np.ones(len(events)), "weight": events.weight})
+    keys = {key: own.codes for key, own in sides.items()}
+    sums = {"events": np.ones(len(events)), "weight": events.weight}
+    table = tally(*source.cells(events, keys, sums))
     return Table(table.keys, table.sums, table.names | {k: own.names for k, own in sides.items()})

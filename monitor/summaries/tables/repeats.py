@@ -8,11 +8,12 @@ from functools import partial
 
 import numpy as np
 
-from monitor.arrays import mix
+from monitor.arrays import Array, Ints, changes, mix, sort_within
+from monitor.events.batch import BinaryEvents
 from monitor.events.fingerprints import NO_FINGERPRINT
 from monitor.summaries.declare import timeline
 from monitor.summaries.source import Source
-from monitor.summaries.table import Table, tally
+from monitor.summaries.table import Series, Table
 from monitor.time import HOUR, MINUTE
 
 SAMPLE_SIZE = 256
@@ -22,11 +23,13 @@ FLAGS_KEPT = 2048
 
 
 def compact(table: Table, size: int = SAMPLE_SIZE) -> Table:
-    if not (table := table.summed("series", "flagged", "fingerprint", "hour")):
+    if not table:
         return table
     sample = 2 * table["series"] + table["flagged"]
-    rank = np.cumsum(np.diff(table["fingerprint"], prepend=NO_FINGERPRINT) != 0)
-    return table.take(rank - rank[sample.searchsorted(sample)] < size).summed(*_KEYS)
+    order, fingerprint = sort_within(sample, table["fingerprint"])
+    sample = sample[order]
+    rank = np.cumsum(changes(fingerprint))
+    return table.take(order[rank - rank[sample.searchsorted(sample)] < size]).summed()
 
 
 _KEYS = ("hour", "series", "flagged", "fingerprint")
@@ -42,12 +45,7 @@ def repeats(source: Source) -> Table:
     highest = 2 * SAMPLE_SIZE * float(NO_FINGERPRINT) / np.maximum(np.bincount(sample), 1)
     rows = np.flatnonzero(events.fingerprint < highest[sample])
     rows = rows[events.fingerprint[rows] != NO_FINGERPRINT]
-    keys = {
-        "hour": events.time[rows] // HOUR * HOUR,
-        "flagged": events.flagged[rows],
-        "fingerprint": events.fingerprint[rows],
-    }
-    return compact(tally(events.take(rows), keys, {"events": np.ones(len(rows))}, segments=False))
+    return compact(_sample(events, rows, events.fingerprint[rows], np.ones(len(rows))))
 
 
 @timeline(_KEYS, ("events",), keep=lambda rows, _: rows, compact=partial(compact, size=FLAGS_KEPT))
@@ -55,12 +53,14 @@ def flagged_transactions(source: Source) -> Table:
     """What decisions flagged, known by its minute and its amount, which all models share."""
     if not ((events := source.batch.binary) and np.any(events.decided)):
         return Table()
-    events = events.take(np.flatnonzero(events.flagged & events.decided))
-    minute, amount = events.time // MINUTE, np.nan_to_num(events.amount)
+    rows = np.flatnonzero(events.flagged & events.decided)
+    minute, amount = events.time[rows] // MINUTE, np.nan_to_num(events.amount[rows])
     hashes = mix(mix(minute.astype(np.uint64)) + amount.view(np.uint64))
-    keys = {"hour": events.time // HOUR * HOUR, "flagged": events.flagged}
-    keys["fingerprint"] = (hashes >> 24).view(np.int64)
-    return compact(
-        tally(events, keys, {"events": events.sign * np.ones(len(events))}, segments=False),
-        FLAGS_KEPT,
-    )
+    fingerprints = (hashes >> 24).view(np.int64)
+    return compact(_sample(events, rows, fingerprints, events.sign[rows]), FLAGS_KEPT)
+
+
+def _sample(events: BinaryEvents, rows: Ints, fingerprints: Ints, counts: Array) -> Table:
+    hours, flagged = events.time[rows] // HOUR * HOUR, events.flagged[rows].astype(np.int64)
+    keys = dict(zip(_KEYS, (hours, events.model.codes[rows], flagged, fingerprints), strict=True))
+    return Table(keys, {"events": counts}, {"series": tuple(map(Series, events.model.names))})

@@ -41,7 +41,7 @@ def sample(source: Source) -> Table:
     bucket = source.bucket(events.time)
     counted = ~np.isnan(events.actual) & (events.weight > 0)
     events = events.take(counted)
-    series, names = next(series_of(events))
+    series, names = series_of(events)[0]
     # Efraimidis and Spirakis: the lowest of -ln(u) / w are a weighted sample.
     priority = np.log(-np.log(_uniform(events))) - np.log(events.weight)
     pairs = {"priority": priority, "prediction": events.prediction, "actual": events.actual}

@@ -13,8 +13,7 @@ batching, order nor labels change them.
 
 import numpy as np
 
-from monitor.arrays import Bools, Groups, Ints, group_rows
-from monitor.events.batch import Truth
+from monitor.arrays import Bools, Ints, group_rows, ranges, sort_within
 from monitor.summaries.declare import windowed
 from monitor.summaries.scale import code_of
 from monitor.summaries.source import Source
@@ -31,95 +30,91 @@ _EDGE_SHARE = 32
 """At least the budget divided by this many bins of its own size lie between a bin and each end."""
 
 
-def compact(table: Table, by_score: Ints | None = None) -> Table:
-    """One row for each truth in each bin, sorted by series and score."""
+def compact(table: Table) -> Table:
+    """One row for each truth in each bin, sorted by bucket, series and score."""
     if not table:
         return table
-    owners = [key for key in ("series", "bucket") if key in table.keys]
+    owners = [key for key in ("bucket", "series") if key in table.keys]
     histograms = group_rows([table[key] for key in owners])
-    histogram, order = _sorted_rows(histograms, table["low"], by_score)
-    low, high = table["low"][order], table["high"][order]
+    order, low = sort_within(histograms.of_row, table["low"])
+    high = low if table["high"] is table["low"] else table["high"][order]
     budgets = np.array([SEGMENT_BINS if series.field else MODEL_BINS for series in table.series])
-    opens_bin = _bin_openings(histogram, low, high, budgets[table["series"][histograms.example]])
+    budget = budgets[table["series"][histograms.example]]
+    opens_bin = _bin_openings(low, high, np.bincount(histograms.of_row), budget)
     starts = np.flatnonzero(opens_bin)
 
-    cell = np.empty(len(table), np.intp)
-    cell[order] = (np.cumsum(opens_bin) - 1) * len(Truth)
-    cell += table["truth"]
-    cells = group_rows([cell, table["magnitude"]])
-    bins, truth = np.divmod(cell[cells.example], len(Truth))
-    keys = {key: table[key][cells.example] for key in owners} | {
-        "truth": truth.astype(np.int8),
-        "low": low[starts][bins],
-        "high": np.maximum.reduceat(high, starts)[bins],
-        "magnitude": table["magnitude"][cells.example],
-    }
-    return Table(keys, cells.sums(table.sums), table.names)
+    bin_of = np.empty(len(table), np.intp)
+    bin_of[order] = np.cumsum(opens_bin)
+    cells = group_rows([bin_of, table["truth"], table["magnitude"]])
+    bins = bin_of[cells.example] - 1
+    highest = np.full(len(starts) + 1, np.iinfo(np.int64).min)
+    np.maximum.at(highest, bin_of, table["high"])
+    keys = {key: table[key][cells.example] for key in (*owners, "truth", "magnitude")}
+    keys |= {"low": low[starts[bins]], "high": highest[1:][bins]}
+    keys["truth"] = keys["truth"].astype(np.int8, copy=False)
+    return Table({key: keys[key] for key in table.keys}, cells.sums(table.sums), table.names)
 
 
 @windowed(("truth", "low", "high", "magnitude"), _SUMS, compact=compact)
 def scores(source: Source) -> Table:
     if not (events := source.batch.binary):
         return Table()
-    counted = ~np.isnan(events.score) & (events.weight > 0)
-    rows = slice(None) if counted.all() else counted
-    if not (events := events.take(counted)):
-        return Table()
-    # Buckets are numbered while the events are grouped, as small keys group faster.
-    start, code = source.piece(events.time), code_of(events.score)
-    buckets, by_score = group_rows([start]), np.argsort(code)
+    code, buckets = code_of(events.score), source.binary_buckets
     keys = {"bucket": buckets.of_row, "truth": events.truth, "low": code, "high": code}
-    keys["magnitude"] = source.magnitude[rows]
-    each = source.moments
-    sums = {name: each[name] if counted.all() else each[name][rows] for name in _SUMS}
-    table = concat(
-        compact(Table({"series": series} | keys, sums, {"series": names}), by_score)
-        for series, names in series_of(events)
-    )
-    return table.with_keys(bucket=start[buckets.example][table["bucket"]])
+    keys["magnitude"] = source.magnitude
+    sums = {name: source.moments[name] for name in _SUMS}
+    counted = ~np.isnan(events.score) & (events.weight > 0)
+    each = (Table({"series": own} | keys, sums, {"series": n}) for own, n in series_of(events))
+    table = concat(compact(rows if counted.all() else rows.take(counted)) for rows in each)
+    starts = source.bucket(events.time[buckets.example])
+    return table and table.with_keys(bucket=starts[table["bucket"]])
 
 
-def _sorted_rows(histograms: Groups, low: Ints, by_score: Ints | None) -> tuple[Ints, Ints]:
-    """Rows in the order of (histogram, score), and the histogram of each."""
-    if by_score is None:
-        by_score = np.argsort(low)
-    # Sorting one packed number is three times as fast as a stable argsort.
-    packed = np.sort(histograms.of_row[by_score] << 32 | np.arange(len(low)))
-    return packed >> 32, by_score[packed & 0xFFFFFFFF]
-
-
-def _bin_openings(histogram: Ints, low: Ints, high: Ints, budget: Ints) -> Bools:
-    """Which of the sorted rows begin a bin. At level n, a bin ignores the n lowest bits."""
-    edges = np.searchsorted(histogram, np.arange(len(budget) + 1))
-    firsts, lasts, sizes = edges[:-1], edges[1:] - 1, np.diff(edges)
-    joins_at = _differing_bits(low, np.roll(low, 1))
+def _bin_openings(low: Ints, high: Ints, sizes: Ints, budget: Ints) -> Bools:
+    """Which rows begin a bin, of histograms that lie one after the other and are sorted by score.
+    At level n, a bin ignores the n lowest bits."""
+    stops = sizes.cumsum()
+    firsts = stops - sizes
+    joins_at = _bit_length(low ^ np.roll(low, 1))
     joins_at[firsts] = _LEVELS
     # A bin that is already wide cannot be split again.
-    widest = np.maximum.reduceat((low ^ high).view(np.uint64), firsts).view(np.int64)
-    level = np.maximum(_fitting_level(histogram, joins_at, budget), _differing_bits(widest, 0))
+    widest = np.bitwise_or.reduceat(low ^ high, firsts)
+    level = np.maximum(_fitting_level(joins_at, sizes, budget), _bit_length(widest))
+    opens: Bools = joins_at > np.repeat(level, sizes)
+
+    # Only the few bins at either end can hold a row that is near it.
+    margin = budget // _EDGE_SHARE
+    bottom = _nth_from(opens, firsts, margin + 1).clip(max=stops)
+    top = _nth_from(opens, stops, -margin - 1).clip(min=bottom)
+    rows = ranges(np.r_[firsts, top], np.r_[bottom, stops])
+    owner, shift = stops.searchsorted(rows, "right"), joins_at[rows]
+    place = low[rows] >> shift
+    from_bottom = place - (low[firsts][owner] >> shift)
+    from_top = (np.maximum.reduceat(high, firsts)[owner] >> shift) - place
+    opens[rows] |= (shift > 0) & (np.minimum(from_bottom, from_top) < margin[owner])
 
     distinct = joins_at > 0
-    rank = np.cumsum(distinct)
-    among_highest = rank > np.repeat(rank[lasts] - budget // _TOP_SHARE, sizes)
-
-    place = low >> joins_at
-    from_bottom = place - (np.repeat(low[firsts], sizes) >> joins_at)
-    from_top = (np.repeat(np.maximum.reduceat(high, firsts), sizes) >> joins_at) - place
-    near_an_end = np.minimum(from_bottom, from_top) < np.repeat(budget // _EDGE_SHARE, sizes)
-    opens: Bools = (joins_at > np.repeat(level, sizes)) | (distinct & (among_highest | near_an_end))
+    highest = ranges(_nth_from(distinct, stops, -(budget // _TOP_SHARE)).clip(min=firsts), stops)
+    opens[highest] |= distinct[highest]
     return opens
 
 
-def _fitting_level(histogram: Ints, joins_at: Ints, budget: Ints) -> Ints:
+def _nth_from(marked: Bools, rows: Ints, steps: Ints) -> Ints:
+    """From each row, the marked row so many further on or back, or else the table's end."""
+    marks = np.append(np.flatnonzero(marked), len(marked))
+    return marks.take(marks.searchsorted(rows) + steps, mode="clip")
+
+
+def _fitting_level(joins_at: Ints, sizes: Ints, budget: Ints) -> Ints:
     """The lowest level at which each histogram is within its budget."""
-    joining = np.bincount(histogram * (_LEVELS + 1) + joins_at, None, len(budget) * (_LEVELS + 1))
-    joined = np.cumsum(joining.reshape(len(budget), -1), axis=1)
+    cell = np.repeat(np.arange(len(sizes)) * (_LEVELS + 1), sizes) + joins_at
+    joined = np.bincount(cell, None, len(sizes) * (_LEVELS + 1)).reshape(len(sizes), -1).cumsum(1)
     level: Ints = np.argmax(joined[:, -1:] - joined <= budget[:, None], axis=1)
     return level
 
 
-def _differing_bits(codes: Ints, others: Ints | int) -> Ints:
-    """The bit length of `codes ^ others`, read from the exponent of a float."""
-    bits = (codes ^ others).view(np.uint64)
-    no_round_up = bits & ~(bits >> 1)
-    return np.maximum((no_round_up.astype(float).view(np.int64) >> 52) - 1022, 0)
+def _bit_length(values: Ints) -> Ints:
+    """Without a sign. With no two neighbouring bits set, a float cannot round up to one more."""
+    bits = values.view(np.uint64)
+    length: Ints = np.frexp((bits & ~(bits >> 1)).astype(float))[1]
+    return length
