@@ -2,7 +2,7 @@
 
     python -m benchmarks.alerts [--scale 0.2] [--seed 2000] [world] [faults] [volumes] [rivals]
 
-Prints the tables of docs/alerts.md. Every stream goes through the product's own tables and
+Prints the tables of docs/benchmarks.md. Every stream goes through the product's own tables and
 detectors. The constants were chosen on seeds below 1000.
 """
 

@@ -7,7 +7,8 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from monitor.config.keys import every_key, section_of
+from monitor.alerts.kinds import RESOLUTIONS
+from monitor.config.keys import every_key
 from monitor.config.settings import ModelSettings, Price
 from monitor.doubts import CHECKS
 from monitor.metrics.figures import Figure
@@ -42,32 +43,36 @@ def _choices(field: FieldInfo) -> str:
 def _settings() -> Iterator[list[str]]:
     per_model = every_key(ModelSettings)
     for key, field in every_key().items():
-        if field.description and section_of(field) in (None, Price):
-            name = f"`{key}`" + " ¹" * (key in per_model)
+        if field.description:
+            name = f"`{key}`" + "¹" * (key in per_model)
             yield [name, _default(field), " ".join(field.description.split()) + _choices(field)]
 
 
 def _figure(figure: Figure) -> list[str]:
-    labels = f"{{{', '.join(figure.by)}}}" if figure.by else ""
-    pair = figure.name.endswith(("_interval", "_bounds"))
-    gauge = f"`monitor_{figure.name}" + ("_lower`, `_upper`" if pair else f"{labels}`")
-    return [f"`{figure.path}`", gauge + " ²" * figure.per_segment, figure.help]
+    """The gauge is named only where it does not follow from the key."""
+    gauge = f", `monitor_{figure.name}{{{', '.join(figure.by)}}}`" if figure.by else ""
+    return [f"`{figure.path}`{gauge}" + "²" * figure.per_segment, figure.help]
 
 
 def _figures(task: str) -> Iterator[list[str]]:
+    """The page says in a sentence which figures repeat those of a binary model."""
     catalogue = TASKS[task].catalogue
-    yield from map(_figure, catalogue.figures.values())
+    repeated = () if task == "binary" else TASKS["binary"].catalogue.figures
+    for name, figure in catalogue.figures.items():
+        if name not in repeated and not name.startswith("model_alone"):
+            yield _figure(figure)
     for plot in catalogue.plots.values():
-        gauges = ", ".join(f"`monitor_{plot.name}_{column}`" for column in plot.gauges)
-        yield [f"`{plot.name}`", f"{gauges}, by `point`", plot.help]
+        yield [f"`{plot.name}`, `monitor_{plot.name}_…{{point}}`", plot.help]
 
 
 def _generated(name: str) -> str:
     if name == "settings":
-        return _table(["key", "default", "meaning"], _settings())
+        return _table(["Key", "Default", "Meaning"], _settings())
     if name == "doubts":
-        return _table(["reason", "meaning"], ([f"`{c.reason}`", c.meaning] for c in CHECKS))
-    return _table(["JSON", "Prometheus", "meaning"], _figures(name))
+        return _table(["Reason", "Meaning"], ([f"`{c.reason}`", c.meaning] for c in CHECKS))
+    if name == "resolutions":
+        return _table(["Resolution", "Meaning"], ([f"`{r}`", m] for r, m in RESOLUTIONS.items()))
+    return _table(["Figure", "Meaning"], _figures(name))
 
 
 def regenerated(text: str) -> str:

@@ -322,7 +322,7 @@ class Config(ModelSettings):
     flagged_values: Annotated[tuple[Word, ...], Listed] = ()
     """Short for `decisions`: these words do what `labels.flagged` says, and any other passes."""
     decisions: dict[Word, Rule] = Field(default={}, max_length=50)
-    """What each word of the decision field [does](decisions.md). Any other word is rejected."""
+    """What each word of the decision field [does](labels.md). Any other word is rejected."""
     segments: Annotated[tuple[str, ...], Listed, Field(max_length=10)] = ()
     """Fields to break the figures down by."""
     features: Annotated[tuple[str, ...], Listed, Field(max_length=1000)] = ()
@@ -340,7 +340,7 @@ class Config(ModelSettings):
     maturity: Duration | None = None
     """How long a label can take. Required with `unlabelled: legit`, else measured."""
     models: dict[str, OwnSettings] = {}
-    """Settings for single models, over the ones above, and their [own `fields`](decisions.md)."""
+    """Settings for single models, over the ones above, and their [own `fields`](shadow.md)."""
     labels: LabelFeed | None = None
     ledger: LedgerSettings | None = None
     cluster: Cluster | None = None

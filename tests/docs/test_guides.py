@@ -1,24 +1,85 @@
-"""The guides show what their commands print."""
+"""The guides are followed as they are written, and show what their commands print."""
 
+import json
 import re
 import shlex
+from contextlib import chdir
 from pathlib import Path
 
+import pytest
+from ruamel.yaml import YAML
+
+from monitor.commands.demo import SETTINGS
+from monitor.config.load import load_config
+from tests.docs.test_pages import blocks, text_of
 from tests.support.command import monitor
+from tests.support.company import Company
 
-PAGE = (Path(__file__).parents[2] / "docs/guides.md").read_text()
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.S)
+COMPANY_GUIDES = ("labels.md", "shadow.md", "incidents.md", "threshold.md", "monthly-report.md")
 
 
-def test_the_guides_can_be_followed(tmp_path, monkeypatch):
+def follow(page, **settings):
+    """Runs each `console` block. A line of three dots stands for output that is left out."""
+    for block in blocks(text_of(page), "console"):
+        command, shown = block.split("\n", 1)
+        printed, error = monitor(*shlex.split(command)[2:], **settings)
+        assert error is None
+        excerpts = (re.escape(" ".join(own.split())) for own in shown.split("...\n"))
+        assert re.search(".*".join(excerpts), " ".join(printed.split())), f"{command}\n{printed}"
+
+
+def narrowed(whole, like):
+    if not isinstance(like, dict) or not like:
+        return whole
+    return {key: narrowed(whole[key], part) for key, part in like.items()}
+
+
+def test_a_topic_can_be_connected(tmp_path, monkeypatch, mock_broker):
     monkeypatch.chdir(tmp_path)
-    Path("monitor.yaml").write_text(*blocks("yaml"))
-    exec("".join(blocks("python")), names := {})
-    assert names["germany"].events.sum() < names["countries"].events.sum() == names["n"]
-    for command, shown in (block.split("\n", 1) for block in blocks("console")):
-        printed = monitor(*shlex.split(command)[2:]).output
-        assert "".join(shown.removeprefix("...").split()) in "".join(printed.split())
-        assert len(shown) > 300
+    text = text_of("getting-started.md")
+    Path("monitor.yaml").write_text(*blocks(text, "yaml"))
+    (events,) = blocks(text, "json")
+    Path("scores.jsonl").write_text(events)
+    topic = mock_broker.create_topic(name="fraud-scores")
+    mock_broker.produce(topic, events.splitlines(), partition=0)
+    servers, options = mock_broker.bootstrap_servers, mock_broker.options
+    follow("getting-started.md", kafka__bootstrap_servers=servers, kafka__options=options)
+
+    example = json.loads(*blocks(text_of("metrics.md"), "json"))
+    real = monitor("report", "scores.jsonl", "-c", "monitor.yaml", "--json").json()
+    assert narrowed(real, example) == example
+
+
+@pytest.fixture(scope="module")
+def company(tmp_path_factory):
+    """The demo's company, with the config that the guides build up. The last block of
+    incidents.md is left out, as it would accept the incident."""
+    parts = [block for page in COMPANY_GUIDES for block in blocks(text_of(page), "yaml")][:-1]
+    with chdir(tmp_path_factory.mktemp("company")):
+        Path("monitor.yaml").write_text("".join(parts))
+        company = Company(load_config(Path("monitor.yaml"), []), 60)
+        company.export_history(60)
+        follow(COMPANY_GUIDES[0])
+        yield company
+
+
+def test_the_config_of_the_guides_is_the_demos(company):
+    read = YAML(typ="safe").load
+    assert read(Path("monitor.yaml")) == read(SETTINGS)
+
+
+@pytest.mark.parametrize("page", COMPANY_GUIDES[1:])
+def test_the_commands_print_what_the_guide_shows(company, page):
+    follow(page)
+
+
+def test_the_true_recall_is_as_stated(company):
+    month = "'2026-01-02T00:00Z' <= timestamp < '2026-02-01T00:00Z'"
+    recall = (company.events.query(f"truth and {month}").decision != "approve").mean()
+    assert f"`30d` is {recall:.3f}." in " ".join(text_of("labels.md").split())
+
+
+def test_the_python_examples_run(company, capsys):
+    exec("\n".join(blocks(text_of("python-api.md"), "python")), names := {})
+    assert names["countries"].events.sum() == len(company.events)
+    assert "BinnedROCAUC: 9" in capsys.readouterr().out

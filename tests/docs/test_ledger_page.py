@@ -29,14 +29,13 @@ def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_examples_run_and_every_column_is_described():
+def test_the_query_runs_and_every_column_is_described():
     backfill("--labels", "labels.csv", "--set", "labels.unlabelled=unknown")
     assert duckdb.connect().sql(block("sql")).fetchall() == [("gbm", 2)]
-    exec(block("python"), found := {})
-    assert found["frauds"].to_dict() == {"gbm": 2}
-    assert len(found["predictions"]) == 9
+    predictions = pd.read_parquet("monitor-state/ledger/predictions")
+    assert len(predictions) == 9
     described = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| `[^|]*", PAGE, re.M)))
-    columns = {*found["predictions"], *found["labels"]}
+    columns = {*predictions, *pd.read_parquet("monitor-state/ledger/labels")}
     assert {name.replace("FIELD", "country") for name in described} == columns
 
 
