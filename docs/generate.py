@@ -11,6 +11,7 @@ from monitor.alerts.kinds import RESOLUTIONS
 from monitor.config.keys import every_key
 from monitor.config.settings import ModelSettings, Price
 from monitor.doubts import CHECKS
+from monitor.events.reasons import REASONS
 from monitor.metrics.figures import Figure
 from monitor.metrics.tasks import TASKS
 
@@ -70,8 +71,8 @@ def _generated(name: str) -> str:
         return _table(["Key", "Default", "Meaning"], _settings())
     if name == "doubts":
         return _table(["Reason", "Meaning"], ([f"`{c.reason}`", c.meaning] for c in CHECKS))
-    if name == "resolutions":
-        return _table(["Resolution", "Meaning"], ([f"`{r}`", m] for r, m in RESOLUTIONS.items()))
+    if meanings := {"resolutions": RESOLUTIONS, "rejects": REASONS}.get(name):
+        return _table(["Name", "Meaning"], ([f"`{key}`", own] for key, own in meanings.items()))
     return _table(["Figure", "Meaning"], _figures(name))
 
 

@@ -1,10 +1,12 @@
 """The guides are followed as they are written, and show what their commands print."""
 
 import json
+import os
 import re
 import shlex
 from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from ruamel.yaml import YAML
@@ -22,7 +24,8 @@ def follow(page, **settings):
     """Runs each `console` block. A line of three dots stands for output that is left out."""
     for block in blocks(text_of(page), "console"):
         command, shown = block.split("\n", 1)
-        printed, error = monitor(*shlex.split(command)[2:], **settings)
+        with patch.dict(os.environ, COLUMNS="100"):
+            printed, error = monitor(*shlex.split(command)[2:], **settings)
         assert error is None
         excerpts = (re.escape(" ".join(own.split())) for own in shown.split("...\n"))
         assert re.search(".*".join(excerpts), " ".join(printed.split())), f"{command}\n{printed}"

@@ -50,7 +50,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_what_the_code_and_the_rules_cite_of_the_manual_exists():
-    files = [path for own in ("monitor", "deploy", "benchmarks") for path in (ROOT / own).rglob("*")]
+    files = [
+        path for own in ("monitor", "deploy", "benchmarks") for path in (ROOT / own).rglob("*")
+    ]
     texts = [p.read_text() for p in files if p.suffix in (".py", ".js", ".yml", ".yaml", ".json")]
     cited = re.findall(r"docs/([\w-]+\.md)#?([\w-]*)", "\n".join(texts))
     served = re.findall(r"runbook#(\w+)", "\n".join(texts))
@@ -93,7 +95,9 @@ def test_the_stated_limits_are_those_in_force():
 
 @each_page
 def test_example_settings_are_valid(page):
-    for block in blocks(PAGES[page], "yaml") if page.name != "deployment.md" else ():
+    """Those of two guides are parts of one config, which test_guides.py puts together."""
+    left_out = page.name in ("labels.md", "shadow.md", "deployment.md")
+    for block in () if left_out else blocks(PAGES[page], "yaml"):
         make_config(YAML(typ="safe").load(block))
 
 
