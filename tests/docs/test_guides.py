@@ -8,6 +8,7 @@ from contextlib import chdir
 from pathlib import Path
 from unittest.mock import patch
 
+import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
@@ -21,7 +22,7 @@ COMPANY_GUIDES = ("labels.md", "shadow.md", "incidents.md", "threshold.md", "mon
 
 
 def follow(page, **settings):
-    """Runs each `console` block. A line of three dots stands for output that is left out."""
+    """Runs each `console` block. Three dots stand for output that is left out."""
     for block in blocks(text_of(page), "console"):
         command, shown = block.split("\n", 1)
         with patch.dict(os.environ, COLUMNS="100"):
@@ -53,11 +54,24 @@ def test_a_topic_can_be_connected(tmp_path, monkeypatch, mock_broker):
     assert narrowed(real, example) == example
 
 
+def test_chargebacks_can_be_added_to_that_config(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = text_of("getting-started.md"), text_of("labels.md")
+    config = blocks(first, "yaml")[0].replace(" label: is_fraud,", "") + blocks(second, "yaml")[0]
+    Path("monitor.yaml").write_text(config)
+    events = pd.DataFrame(map(json.loads, blocks(first, "json")[0].splitlines()))
+    events.drop(columns="is_fraud").assign(id=["a", "b", "c"]).to_parquet("scores.parquet")
+    Path("chargebacks.csv").write_text("transaction_id,reported_at\nb,2026-03-20T09:00:00Z\n")
+    command = shlex.split(re.search(r"`monitor (report .*?)`", second)[1])
+    labels = monitor(*command, "--json").json()["labels"]
+    assert (labels["received"], labels["unmatched"]) == (1, 0)
+
+
 @pytest.fixture(scope="module")
 def company(tmp_path_factory):
-    """The demo's company, with the config that the guides build up. The last block of
-    incidents.md is left out, as it would accept the incident."""
-    parts = [block for page in COMPANY_GUIDES for block in blocks(text_of(page), "yaml")][:-1]
+    """The demo's company, with the config that the guides build up. Their first block is an
+    alternative to it, and their last would accept the incident."""
+    parts = [block for page in COMPANY_GUIDES for block in blocks(text_of(page), "yaml")][1:-1]
     with chdir(tmp_path_factory.mktemp("company")):
         Path("monitor.yaml").write_text("".join(parts))
         company = Company(load_config(Path("monitor.yaml"), []), 60)
