@@ -72,6 +72,11 @@ def contents(array: pa.Array) -> tuple[Array, Ints]:
     return np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]], edges - edges[0]
 
 
+def bytes_at(data: Array, places: Ints) -> Array:
+    """A place beyond the data, as that of an empty last value is, gives any byte."""
+    return data.take(places, mode="clip") if len(data) else np.zeros(len(places), np.uint8)
+
+
 def sizes(array: pa.Array) -> Ints:
     """In bytes, for large binary or large string. 0 for null."""
     return to_numpy(pc.binary_length(array), np.int64)

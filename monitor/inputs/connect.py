@@ -15,6 +15,8 @@ from monitor.events.buffers import from_bytes, from_numpy, only, to_mask, to_num
 from monitor.events.paths import flat, lengths, like
 from monitor.events.values import NUMBER, UNREADABLE, matches
 
+PAYLOAD = "payload."
+
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _LARGEST_SCALE = 1000
 
@@ -23,7 +25,7 @@ def with_decimals(
     messages: pa.Array, values: dict[str, pa.Array], quoted: dict[str, Bools]
 ) -> dict[str, pa.Array]:
     """Those that are not `quoted` are plain numbers, as `decimal.format=NUMERIC` writes them."""
-    names = [name for name in values if name.startswith("payload.")]
+    names = [name for name in values if name.startswith(PAYLOAD)]
     if not names or not (rows := to_mask(pc.match_substring_regex(messages, _DECIMAL))).any():
         return values
     schemas = json_text.members(only(messages, rows), "schema", nested=True)[0].dictionary_encode()

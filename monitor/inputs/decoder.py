@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from monitor.arrays import Bools, Ints
 from monitor.config.settings import Config
 from monitor.events.batch import Batch
-from monitor.events.buffers import from_bytes, from_numpy, to_mask
+from monitor.events.buffers import bytes_at, contents, from_bytes, from_numpy, to_mask
 from monitor.events.columns import Columns, Fault, interleave
 from monitor.events.features.sample import Thinning
 from monitor.events.fields import wanted
@@ -152,11 +152,8 @@ def _on(messages: Messages, topics: Collection[str]) -> Bools:
 
 def _names_a_schema(messages: Messages) -> Bools:
     """By Confluent's prefix, a zero byte and four of schema id, or by its header."""
-    framed = to_mask(pc.starts_with(messages.value, "\0"))
-    if framed.any():
-        framed = framed & to_mask(pc.match_substring_regex(messages.value, "(?s)^.{5}"))
+    data, edges = contents(messages.value)
+    framed: Bools = (bytes_at(data, edges[:-1]) == 0) & (np.diff(edges) >= 5)
     if messages.schema_header is not None:
-        return framed | to_mask(
-            pc.and_(messages.schema_header.is_valid(), messages.value.is_valid())
-        )
-    return framed
+        framed |= to_mask(messages.schema_header.is_valid())
+    return framed & to_mask(messages.value.is_valid())

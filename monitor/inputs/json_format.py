@@ -7,7 +7,8 @@ wrong type troubles no other message.
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import reduce
 from itertools import pairwise
 from operator import iadd
@@ -20,21 +21,23 @@ import pyarrow.compute as pc
 from msgspec import Raw
 from msgspec.structs import astuple
 
-from monitor.arrays import Bools
+from monitor.arrays import Bools, Ints
 from monitor.errors import ConfigError
 from monitor.events import buffers
 from monitor.events.columns import Columns, Fault, interleave
 from monitor.events.json_text import ABSENT, loads, opens, parsed, scalars, strict
 from monitor.events.paths import EACH, INDEX, Found, cuts, follow, paths_in
-from monitor.inputs.connect import with_decimals
+from monitor.inputs.connect import PAYLOAD, with_decimals
 from monitor.limits import MAX_MESSAGE_BYTES, MAX_NESTING
 
-# Read at a time, since brackets and escapes can take 30 times their room on the way.
-_PART_BYTES = 2**23
+# Read at a time, since escapes can take many times their room on the way.
+_PART_BYTES = 2**24
 # Little enough for Python's objects, and temporary arrays, to stay in the processor's cache.
-_CHUNK_ROWS, _CACHED_BYTES = 256, 2**17
+_CHUNK_ROWS, _CACHED_BYTES = 1024, 2**17
 _NO_RECORD = str | int | float | bool | list[Raw] | None
 _as_lines = msgspec.json.Encoder().encode_lines
+_REFUSALS = (msgspec.DecodeError, UnicodeError)
+_EMPTY_OBJECT, _LINE_FEED = buffers.from_bytes([b"{}", b"\n"])
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _ADVICE = {"invalid_json": "Each message, or line, must hold one object, in UTF-8."}
 
@@ -59,9 +62,10 @@ class _Record:
         except ValueError as error:
             raise ConfigError("A JSON field's name cannot hold a quote or a backslash.") from error
 
-    def values(self, flat: list[Any]) -> dict[str, list[Any]]:
-        """Sorts the values of one record after another by name, less the fields that none has."""
-        found, absent = {}, [ABSENT] * (len(flat) // len(self.types))
+    def values(self, records: list[Any]) -> dict[str, list[Any]]:
+        """By name, less the fields that no record has."""
+        flat: list[Any] = reduce(iadd, map(astuple, records), [])
+        found, absent = {}, [ABSENT] * len(records)
         for index, key in enumerate(self.types):
             if (own := flat[index :: len(self.types)]) == absent:
                 continue
@@ -77,7 +81,7 @@ class _Record:
         kind, null, empty = self.type, self.type(*[None] * len(self.types)), self.type()
         odd = None
         records = [v if type(v) is kind else null if v is None else (odd := empty) for v in values]
-        found = self.values(reduce(iadd, map(astuple, records), []))
+        found = self.values(records)
         if odd is not None:
             found[self._path] = [v if type(v) is str else ABSENT for v in values]
         return found
@@ -94,7 +98,7 @@ class JsonFormat:
         self._lists = {INDEX.split(name)[0] for name in self._names if INDEX.search(name)}
         keys = (name for name in self._names if EACH not in name)
         self._record = _Record(list(dict.fromkeys([*keys, *sorted(self._lists)])))
-        self._decode = msgspec.json.Decoder(self._record.type).decode
+        self._decoder = msgspec.json.Decoder(self._record.type)
 
     def read(self, messages: pa.Array) -> Columns:
         """`messages` is large binary. A null one has no fields."""
@@ -107,21 +111,18 @@ class JsonFormat:
         faults["too_large"] = buffers.sizes(messages) > MAX_MESSAGE_BYTES
         small = buffers.only(messages, ~faults["too_large"])
         faults["too_deep"] = _too_deep(small)
-        readable, chunks = buffers.only(small, ~faults["too_deep"]), []
-        for start in range(0, len(readable), _CHUNK_ROWS):
-            chunk = readable.slice(start, _CHUNK_ROWS)
-            found = self._record.values(self._values(chunk, start, faults))
-            chunks.append(({name: _as_lines(own) for name, own in found.items()}, len(chunk)))
+        readable = buffers.only(small, ~faults["too_deep"])
         read, holders, quoted = {}, {}, {}
-        for name in dict.fromkeys(name for lines, _ in chunks for name in lines):
-            text = b"".join([b"\n", *(lines.get(name) or b"\n" * rows for lines, rows in chunks)])
-            edges = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
-            if len(edges) > len(messages) + 1:
+        for name, text in self._lines(readable, faults).items():
+            breaks = np.frombuffer(text, np.uint8) == ord("\n")
+            if np.count_nonzero(breaks) > len(messages) + 1:
                 # A value has lines of its own. To JSON, a carriage return is as a line feed.
                 return self._read(pc.replace_substring(messages, "\n", "\r"))
+            edges = np.flatnonzero(breaks)
             first, end = edges[:-1] + 1, edges[1:]
             if name in self._names:
                 read[name] = Found(scalars(text, first, end), end == first)
+            if name.startswith(PAYLOAD):
                 quoted[name] = np.frombuffer(text, np.uint8)[first] == ord('"')
             if name in self._lists or name.endswith("."):
                 holders[name] = Found(scalars(text, first, end, nested=True), end == first)
@@ -129,44 +130,64 @@ class JsonFormat:
             if not (own := _followed(name, holders)).absent.all():
                 read[name] = read[name].otherwise(own) if name in read else own
                 quoted.pop(name, None)
+        values = {name: own.values for name, own in read.items()}
+
+        def records(rows: Ints) -> list[Any]:
+            return [*map(parsed, messages.take(buffers.from_numpy(rows)).to_pylist())]
+
         return Columns(
             rows=len(messages),
-            values=with_decimals(
-                readable, {name: own.values for name, own in read.items()}, quoted
-            ),
+            values=with_decimals(readable, values, quoted),
             absent={name: own.absent for name, own in read.items()},
             fields_in=lambda row: paths_in(messages[row].as_py()),
-            records=lambda rows: [
-                *map(parsed, messages.take(buffers.from_numpy(rows)).to_pylist())
-            ],
-            faults=[
-                Fault.of(rows, why, _ADVICE.get(why, ""))
-                for why, rows in faults.items()
-                if rows.any()
-            ],
+            records=records,
+            faults=[Fault.of(own, why, _ADVICE.get(why, "")) for why, own in faults.items()],
         )
 
-    def _values(self, chunk: pa.Array, start: int, faults: dict[str, Bools]) -> list[Any]:
-        flat: list[Any] = []
-        unread = map(astuple, map(self._decode, chunk.to_pylist()))
-        while True:
-            try:
-                return reduce(iadd, unread, flat)
-            except (msgspec.DecodeError, UnicodeError, TypeError):
-                row = len(flat) // len(self._record.types)
-                record, fault = self._second_look(chunk[row].as_py())
-                flat += astuple(record)
-                if fault:
-                    faults[fault][start + row] = True
+    def _lines(self, messages: pa.Array, faults: dict[str, Bools]) -> dict[str, bytes]:
+        """By name, each message's value between two line feeds. An absent one is empty."""
+        chunks = [
+            ({name: _as_lines(own) for name, own in self._record.values(some).items()}, len(some))
+            for some in self._chunks(messages, faults)
+        ]
+        return {
+            name: b"".join([b"\n", *(lines.get(name) or b"\n" * rows for lines, rows in chunks)])
+            for name in dict.fromkeys(name for lines, _ in chunks for name in lines)
+        }
 
-    def _second_look(self, message: bytes | None) -> tuple[Any, str | None]:
-        """The record in a message that msgspec refused. If there is none, a blank and why."""
+    def _chunks(self, messages: pa.Array, faults: dict[str, Bools]) -> Iterator[list[Any]]:
+        """A record for each message, a chunk at a time.
+
+        JSON has `}`, a line feed and `{` in a row only between two whole documents. So among
+        messages that start and end in a brace, none can run into the next, and if there are no
+        more records than messages, each has exactly one.
+        """
+        messages = pc.coalesce(messages, _EMPTY_OBJECT)
+        braced, starts = _in_braces(messages), np.arange(0, len(messages), _CHUNK_ROWS)
+        counts = np.diff(starts, append=len(messages))
+        texts = pc.binary_join(buffers.listed(messages, counts), _LINE_FEED)
+        for text, start, count in zip(texts, starts.tolist(), counts.tolist(), strict=True):
+            records = []
+            with suppress(*_REFUSALS):
+                if braced[start : start + count].all():
+                    records = self._decoder.decode_lines(text.as_py())
+            if len(records) != count:
+                each = enumerate(messages.slice(start, count).to_pylist(), start)
+                records = [self._alone(message, row, faults) for row, message in each]
+            yield records
+
+    def _alone(self, message: bytes, row: int, faults: dict[str, Bools]) -> Any:
+        """A blank record, if the message is at fault."""
         try:
-            if isinstance(record := {} if message is None else loads(message), dict):
-                return self._decode(strict(record)), None
-        except ValueError:
-            return self._record.type(), "invalid_json"
-        return self._record.type(), "not_an_object"
+            return self._decoder.decode(message)
+        except _REFUSALS:
+            fault = "invalid_json"
+        with suppress(ValueError):
+            if isinstance(value := loads(message), dict):
+                return self._decoder.decode(strict(value))
+            fault = "not_an_object"
+        faults[fault][row] = True
+        return self._record.type()
 
 
 def _followed(name: str, holders: dict[str, Found]) -> Found:
@@ -176,6 +197,17 @@ def _followed(name: str, holders: dict[str, Found]) -> Found:
             values, absent = follow(holder.values, rest)
             found = found.otherwise(Found(values, absent | holder.absent))
     return found
+
+
+def _in_braces(messages: pa.Array) -> Bools:
+    """The end of a line may follow."""
+    data, edges = buffers.contents(messages)
+    first, last = edges[:-1], edges[1:] - 1
+    for ending in b"\n\r":
+        last -= buffers.bytes_at(data, last) == ending
+    starts, ends = buffers.bytes_at(data, first), buffers.bytes_at(data, last)
+    braced: Bools = (first < last) & (starts == ord("{")) & (ends == ord("}"))
+    return braced
 
 
 def _too_deep(messages: pa.Array) -> Bools:

@@ -42,6 +42,7 @@ HEADER = np.dtype(
 CODEC, LOG_APPEND_TIME, TRANSACTIONAL, CONTROL = 0x07, 0x08, 0x10, 0x20
 
 _LENGTH_END, _CRC_END = 12, 21
+_KEEP_GIL = 0
 _OPAQUE_HEADER = np.dtype((np.void, HEADER.itemsize))
 """NumPy copies these many times faster than it does a type with fields."""
 
@@ -90,11 +91,11 @@ class Batches:
     """
 
     def __init__(
-        self, partition: str, data: bytes, offset: int, aborted: Iterable[tuple[int, int]] = ()
+        self, partition: str, data: Bytes, offset: int, aborted: Iterable[tuple[int, int]] = ()
     ) -> None:
         self.partition, self._offset = partition, offset
-        self._data = data
-        self._bounds, self._headers = _sound_batches(data, offset)
+        self._data = memoryview(data)
+        self._bounds, self._headers = _sound_batches(self._data, offset)
         self._wanted = _holds_data(self._headers.view(HEADER), aborted)
 
     def __len__(self) -> int:
@@ -128,15 +129,15 @@ class Batches:
         starts, ends = self._bounds[chosen] + HEADER.itemsize, self._bounds[chosen + 1]
         codecs = self._headers.view(HEADER)["attributes"][chosen] & CODEC
         if len(chosen) and not codecs.any():
-            whole = memoryview(self._data)[starts[0] : ends[-1]]
+            whole = self._data[starts[0] : ends[-1]]
             return Bodies([whole], starts - starts[0], ends - starts)
         packed = zip(codecs.tolist(), starts.tolist(), ends.tolist(), strict=True)
-        pieces = _decompress(((codec, self._data[a:b]) for codec, a, b in packed), max_bytes)
+        pieces = _decompress(((codec, bytes(self._data[a:b])) for codec, a, b in packed), max_bytes)
         sizes = np.array([len(piece) for piece in pieces], np.int64)
         return Bodies(pieces, np.cumsum(sizes) - sizes, sizes)
 
 
-def _sound_batches(data: bytes, offset: int) -> tuple[Ints, Array]:
+def _sound_batches(data: memoryview, offset: int) -> tuple[Ints, Array]:
     """The bounds and headers of the batches before the first damaged one, which may not be first.
 
     The next fetch then starts at the damaged batch, and tries it again.
@@ -148,7 +149,8 @@ def _sound_batches(data: bytes, offset: int) -> tuple[Ints, Array]:
     at_every_byte = np.ndarray(len(data) - HEADER.itemsize + 1, _OPAQUE_HEADER, data, strides=(1,))
     opaque = at_every_byte[bounds[:-1]]
     headers = opaque.view(HEADER)
-    crcs = [crc32c(data[a + _CRC_END : b]) for a, b in pairwise(edges)]
+    # Handing the GIL over takes longer than a batch's checksum.
+    crcs = [crc32c(data[a + _CRC_END : b], 0, _KEEP_GIL) for a, b in pairwise(edges)]
     sound = (headers["crc"] == np.array(crcs, np.uint32)) & (headers["magic"] == 2)
     if not sound[0]:
         old = headers["magic"][0] in (0, 1)
@@ -159,7 +161,7 @@ def _sound_batches(data: bytes, offset: int) -> tuple[Ints, Array]:
     return bounds[: count + 1], opaque[:count]
 
 
-def _batch_edges(data: bytes) -> list[int]:
+def _batch_edges(data: memoryview) -> list[int]:
     """A fetch usually ends in a part of a batch, which is left out."""
     length_at = struct.Struct(">8xi").unpack_from
     shortest, size = HEADER.itemsize - _LENGTH_END, len(data)

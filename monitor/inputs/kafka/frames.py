@@ -11,6 +11,8 @@ import numpy as np
 from kafka.errors import InvalidReceiveError, KafkaConnectionError
 
 _SIZE_BYTES = 4
+_LONGEST_STRING = 2**15
+"""In Kafka's protocol. The decoders need strings as `bytes`."""
 
 
 class Frame:
@@ -20,11 +22,12 @@ class Frame:
         self._data, self._at = data, 0
 
     def read(self, size: int | None = None) -> bytes | memoryview:
-        """With no size, the rest, which is not copied."""
+        """With no size, the rest. Neither that nor a partition's records are copied."""
         if size is None:
             return self._data[self._at :]
+        part = self._data[self._at : self._at + size]
         self._at += size
-        return bytes(self._data[self._at - size : self._at])
+        return part if size > _LONGEST_STRING else bytes(part)
 
     def seek(self, at: int) -> None:
         self._at = at
