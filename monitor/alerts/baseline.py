@@ -35,6 +35,10 @@ _BEYOND_WOBBLE = 8
 _ENOUGH = 20
 _LOGISTIC = 1.7
 """The step in log-odds that matches one standard deviation of a normal."""
+_SLOTS = np.c_[np.tile(np.eye(24), (7, 1)), np.eye(7).repeat(24, axis=0)]
+"""Each hour of the week has two: its hour of the day, and its day of the week."""
+_CYCLES = np.eye(2).repeat([24, 7], axis=0)
+"""By slot: which of the two cycles it is in."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,15 @@ class Periods(NamedTuple):
     harm: Floats
     """By period and column."""
     exposure: Floats
+
+
+class Hours(NamedTuple):
+    """As they were read, before they are tamed into periods. Scores are read by the day."""
+
+    starts: Ints
+    lengths: Ints
+    harm: Floats
+    exposure: Floats
     unit: Floats
     """Of the total: the size of one event's harm, weighted by that size,"""
     weight: Floats
@@ -67,8 +80,8 @@ class Periods(NamedTuple):
     factor: Floats
     """and what its harm is to be multiplied by."""
 
-    def take(self, rows: Array | slice) -> "Periods":
-        return Periods(*(column[rows] for column in self))  # type: ignore[arg-type]
+    def take(self, rows: Array | slice) -> "Hours":
+        return Hours(*[column[rows] for column in self])  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -116,8 +129,8 @@ class Normal:
         sums = periods.exposure * own @ self.fields, periods.exposure @ self.fields
         by_field = link(quotient(*sums, own[TOTAL])) - link(own[TOTAL])
         # Only each field's own sums are known, so the one that explains most stands for all.
-        most = np.take_along_axis(by_field, np.abs(by_field).argmax(axis=1)[:, None], 1)
-        levels += most - by_field @ self.fields.T
+        most = by_field[np.arange(len(starts)), np.abs(by_field).argmax(axis=1)]
+        levels += most[:, None] - by_field @ self.fields.T
         return levels
 
     def expected(self, periods: Periods) -> Floats:
@@ -125,21 +138,20 @@ class Normal:
 
     def ratios(self, periods: Periods, sizes: Floats, least: float, points: float) -> Floats:
         """By period, column and size: the log-likelihood ratio of a change to none."""
-        family, side, levels = self.family, np.sign(sizes), self.levels(periods)[..., None]
+        family, sizes, levels = self.family, sizes[:, None, None], self.levels(periods)
+        side, usual = np.sign(sizes), family.mean(levels)
         # A baseline is only an estimate, so it moves a standard error towards the change.
-        even = self.scale * family.even(levels + side * self.error[:, None], sizes)
-        usual = family.mean(levels)
+        even = family.even(levels + side * self.error, sizes) - usual
         margin = np.maximum(points, least * self.scale * family.variance(usual))
-        even = side * np.maximum(side * even, side * self.scale * usual + margin)
+        even = self.scale * usual + side * np.maximum(side * self.scale * even, margin)
         # Wobble weighs more where traffic has outgrown even the baseline's peak.
-        daily = np.maximum(
-            self.daily, periods.exposure * np.maximum(DAY / 3 / periods.lengths, 1)[:, None]
-        )
-        dispersion = (self.burst + self.wobble * self.variance * daily)[..., None]
-        plain = sizes**2 > _BEYOND_WOBBLE**2 * self.wobble[:, None]
-        dispersion = np.where(plain, np.minimum(dispersion, 2 * self.burst), dispersion)
-        ratios = sizes * (periods.harm[..., None] - periods.exposure[..., None] * even) / dispersion
-        return np.where(self.known[:, None] > 0, ratios.clip(-DECISIVE, DECISIVE), -DECISIVE)
+        peak = periods.exposure * np.maximum(DAY / 3 / periods.lengths, 1)[:, None]
+        dispersion = self.burst + self.wobble * self.variance * np.maximum(self.daily, peak)
+        plain = sizes**2 > _BEYOND_WOBBLE**2 * self.wobble
+        dispersion = np.minimum(dispersion, np.where(plain, 2 * self.burst, np.inf))
+        ratios: Floats = sizes * (periods.harm - periods.exposure * even) / dispersion
+        ratios[..., self.known <= 0] = -DECISIVE
+        return ratios.clip(-DECISIVE, DECISIVE).transpose(1, 2, 0)
 
 
 def _zeros(*shape: int) -> Floats:
@@ -159,32 +171,28 @@ class Baseline(Cache):
     """Of the hours: the mean `unit` and `weight`, and a high `unit` and exposure."""
     better_days: int = 0
 
-    def tamed(self, hours: Periods, days_until: int, family: Family, change: Change) -> Periods:
+    def tamed(self, hours: Hours, days_until: int, family: Family, change: Change) -> Periods:
         """With a freak loss and a crowded hour cut down to size, and by day before `days_until`."""
-        _, weight, large, busy = self.sizes
-        harm, exposure = np.abs(hours.harm[:, TOTAL]), hours.exposure[:, TOTAL]
-        cut = np.minimum(quotient(1.5 * large, hours.unit, 1.0), 1) if large else np.ones(len(harm))
-        trust = np.minimum(quotient(2 * busy + 15 * weight, exposure, 1.0), 1) ** (
-            3 * change.crowds
-        )
-        trust, cut = (trust * cut, np.ones(len(cut))) if family is SHARE else (trust, cut)
-        by_day = hours.starts < days_until
-        starts = np.where(by_day, hours.starts // DAY * DAY, hours.starts)
-        first = np.flatnonzero(np.diff(starts, prepend=starts[:1] - 1))
-        parts = harm * cut * hours.factor, harm, hours.harm, hours.exposure
-        kept, whole, harm, exposure = (np.add.reduceat(part, first) for part in parts)
-        trust = np.minimum.reduceat(trust, first)[:, None]
-        return hours.take(first)._replace(
-            starts=starts[first],
-            lengths=np.where(by_day, DAY, hours.lengths)[first],
-            harm=harm * trust * quotient(kept, whole, 1.0)[:, None],
-            exposure=exposure * trust,
-        )
+        _, weight, large, busy = self.sizes.tolist()
+        starts, lengths, harm, exposure, unit, _, factor = hours
+        cut = 1.5 * large / np.maximum(unit, 1.5 * large) if large else np.ones(len(starts))
+        trust, factor = (cut, factor) if family is SHARE else (np.ones(len(cut)), cut * factor)
+        if change.crowds:
+            crowded = quotient(2 * busy + 15 * weight, exposure[:, TOTAL], 1.0)
+            trust = trust * np.minimum(crowded, 1) ** 3
+        if len(starts) and starts[0] < days_until:
+            starts = np.where(starts < days_until, starts // DAY * DAY, starts)
+            first, size = starts.searchsorted(np.unique(starts)), np.abs(harm[:, TOTAL])
+            parts = size * factor, size, harm, exposure
+            kept, whole, harm, exposure = (np.add.reduceat(part, first) for part in parts)
+            trust, factor = np.minimum.reduceat(trust, first), quotient(kept, whole, 1.0)
+            starts, lengths = starts[first], np.where(starts < days_until, DAY, lengths)[first]
+        return Periods(starts, lengths, harm * (trust * factor)[:, None], exposure * trust[:, None])
 
-    def learn(self, hours: Periods, family: Family, change: Change, fields: Floats) -> Floats:
-        """From whole days. Returns, by column, the factors on the old level and on the new days."""
-        known = self.fit(family, change, fields)
-        self._learn_sizes(hours.take(hours.exposure[:, TOTAL] > 0))
+    def learn(self, hours: Hours, family: Family, change: Change, known: Normal | None) -> Floats:
+        """From whole days, given its fit so far. Returns, by column, the factors on the old level
+        and on the new days."""
+        self._learn_sizes(hours)
         days = self.tamed(hours, NEVER, family, change)
         harm, exposure, count = days.harm.sum(0), days.exposure.sum(0), (days.exposure > 0).sum(0)
         rolled = np.maximum(1 - count / _ROLLING_DAYS, 0)
@@ -208,76 +216,68 @@ class Baseline(Cache):
                 self.noise = (1 - count / (2 * _ANCHORED_DAYS)) * self.noise + new
         self.better_days = 0
         self.level = keep * self.level + add * np.array([harm, exposure, count])
-        if (hours.lengths == HOUR).all():
-            hours = self.tamed(hours, -NEVER, family, change)
-            self._learn_hours(hours, rolled[TOTAL])
+        if hours.lengths[0] == HOUR:
+            self._learn_hours(self.tamed(hours, -NEVER, family, change), rolled[TOTAL])
         return np.array([keep, add])
 
-    def _learn_sizes(self, hours: Periods) -> None:
-        harm, exposure = np.abs(hours.harm[:, TOTAL]), hours.exposure[:, TOTAL]
-        weight = hours.weight @ exposure / exposure.sum()
-        large = np.quantile(hours.unit[harm > 0], 0.9) if harm.any() else 0.0
-        unit = quotient(
-            np.minimum(hours.unit, 1.5 * large) @ np.minimum(harm, _high(harm)),
-            np.minimum(harm, _high(harm)).sum(),
-        )
-        new, days = np.array([unit, weight, large, _high(exposure)]), hours.lengths.sum() / DAY
+    def _learn_sizes(self, hours: Hours) -> None:
+        some = hours.exposure[:, TOTAL] > 0
+        harm, exposure = np.abs(hours.harm[:, TOTAL][some]), hours.exposure[:, TOTAL][some]
+        unit = large = 0.0
+        if len(units := np.sort(hours.unit[some][harm > 0])):
+            large = float(np.interp(0.9 * (len(units) - 1), np.arange(len(units)), units))
+        if size := (harm := np.minimum(harm, _high(harm))).sum():
+            unit = np.minimum(hours.unit[some], 1.5 * large) @ harm / size
+        new = unit, hours.weight[some] @ exposure / exposure.sum(), large, _high(exposure)
+        days = len(exposure) * int(hours.lengths[0]) / DAY
         share = days / (days + min(self.level[2, TOTAL], 7))
-        self.sizes = self.sizes + np.where(self.sizes > 0, share * (new > 0), 1) * (
-            new - self.sizes
-        )
+        pairs = zip(self.sizes.tolist(), new, strict=True)
+        self.sizes = np.array([a + share * (b > 0) * (b - a) if a > 0 else b for a, b in pairs])
 
     def _learn_hours(self, hours: Periods, keep: float) -> None:
-        hours = hours.take(hours.exposure[:, TOTAL] > 0)
-        harm, exposure = hours.harm[:, TOTAL], hours.exposure[:, TOTAL]
-        slots = np.r_[hours.starts // HOUR % 24, 24 + hours.starts // DAY % 7]
-        new = [np.bincount(slots, np.tile(own, 2), 31) for own in (harm, exposure)]
-        self.cycles = np.sqrt(keep) * self.cycles + new
+        some = hours.exposure[:, TOTAL] > 0
+        harm, exposure = hours.harm[:, TOTAL][some], hours.exposure[:, TOTAL][some]
+        of_week = hours.starts[some] // HOUR % len(_SLOTS)
+        new = np.array([np.bincount(of_week, own, len(_SLOTS)) for own in (harm, exposure)])
+        self.cycles = keep**0.5 * self.cycles + new @ _SLOTS
         # Neighbours share their place in any cycle, and nearly any change. The busier hours count
         # for more, as they hold the large bursts.
-        size = 1 / (1 / exposure[1:] + 1 / exposure[:-1])
-        if len(steps := np.diff(harm / exposure) ** 2 * size):
-            mean = np.average(np.minimum(steps, 10 * _high(steps) or np.inf), weights=size)
+        rate, size = harm / exposure, 1 / (1 / exposure[1:] + 1 / exposure[:-1])
+        if len(steps := (rate[1:] - rate[:-1]) ** 2 * size):
+            mean = np.minimum(steps, 10 * _high(steps) or np.inf) @ size / size.sum()
             pairs = min(len(steps), 2 * int(np.count_nonzero(steps)))  # No harm shows no bursts.
             self.bursts = keep * self.bursts + [mean * pairs, pairs]
 
     def fit(self, family: Family, change: Change, fields: Floats) -> Normal | None:
         """None until there is enough to go by."""
         self.level, self.noise = widened(self.level, len(fields)), widened(self.noise, len(fields))
-        (harm, exposure, days), (unit, weight, _, _) = self.level.copy(), self.sizes
+        level, (unit, weight, _, _) = self.level.copy(), self.sizes
+        harm, exposure, days = level
         if not exposure[TOTAL] > _ENOUGH * weight:
             return None
-        if self.cycles.any():
+        if hourly := self.cycles.any():
             # A canary is held against the versions beside it.
-            harm[CANARY], exposure[CANARY], days[CANARY] = self.level[:, TOTAL] - self.level[
-                :, CANARY
-            ] * [1, 1, 0]
+            level[:, CANARY] = level[:, TOTAL] - level[:, CANARY] * [1, 1, 0]
         unit = unit or weight * (family is SHARE)
         mean = (harm[TOTAL] + unit / 2 * (family is not MEAN)) / (
             exposure[TOTAL] + unit * (family is SHARE)
         )
-        spread = quotient(*self.bursts)
+        spread = self.bursts[0] / (self.bursts[1] or np.inf)
         scale = np.sqrt(spread / weight) / _LOGISTIC if family is MEAN else 1.0
         variance = scale * family.variance(mean)
         if not variance > 0:
             return None
         # Independent events would have this much, whether harm or exposure has the larger weights.
-        plain = (
-            (unit * (1 - 2 * mean) + mean * weight) / (1 - mean)
-            if family is SHARE
-            else abs(unit - mean * weight)
-        )
-        plain = (
-            spread / variance
-            if family is MEAN
-            else max(plain, min(unit, weight) * (family is SHARE))
-        )
+        if family is SHARE:
+            plain = max((unit * (1 - 2 * mean) + mean * weight) / (1 - mean), min(unit, weight))
+        else:
+            plain = spread / variance if family is MEAN else abs(unit - mean * weight)
         usual = plain * (1 if family is MEAN else USUAL_BURST)
         burst = plain + _SPILL * max(blended(spread / variance, self.bursts[1], usual) - plain, 0)
         # A mean has no plain variance to fall back on while few hours have shown its own.
         burst *= 1 + (family is MEAN) * _ENOUGH / max(self.bursts[1], 1)
         # Each segment's rate starts from the total's, as if that had been seen in it for a while.
-        prior = burst / variance / _SEGMENT_SPREAD**2 if self.cycles.any() else unit
+        prior = burst / variance / _SEGMENT_SPREAD**2 if hourly else unit
         rate = (harm + prior * mean) / (exposure + prior)
         variances = scale * family.variance(rate)
         squares, plains, recent, count = self.noise
@@ -287,25 +287,12 @@ class Baseline(Cache):
             quotient(squares, plains), count, burst + change.wobble**2 * information
         )
         wobble = PERSISTENCE * np.maximum(dispersion - burst, 0) / information
-        if self.cycles.any():
+        if hourly:
             wobble[CANARY], daily[CANARY] = wobble[TOTAL], daily[TOTAL] / 10
-        sums, slots = self.cycles
-        noise = np.repeat([burst, dispersion[TOTAL]], [24, 7]) * variance
-        parts = (
-            _cycle(sums[s], slots[s], noise[s], family, scale) for s in (slice(24), slice(24, 31))
-        )
+        noise = _CYCLES @ [burst * variance, dispersion[TOTAL] * variance]
+        cycles = _steps(self.cycles, noise, family, scale) if hourly else np.zeros(len(_CYCLES))
         known = (exposure + prior) * (exposure > _ENOUGH * weight)
-        return Normal(
-            family,
-            scale,
-            rate,
-            known,
-            float(burst),
-            wobble,
-            daily,
-            np.concatenate([*parts]),
-            fields,
-        )
+        return Normal(family, scale, rate, known, float(burst), wobble, daily, cycles, fields)
 
     def move(self, step: float, family: Family) -> None:
         """As if the level had been so much higher."""
@@ -326,11 +313,13 @@ def blended(measured: Any, count: Any, usual: Any) -> Any:
     return (count * measured + _PRIOR_WORTH * usual) / (count + _PRIOR_WORTH)
 
 
-def _cycle(harm: Floats, exposure: Floats, noise: Floats, family: Family, scale: float) -> Floats:
-    """Each slot's step, shrunk as far as noise could explain it (empirical Bayes)."""
-    mean = quotient(harm.sum(), exposure.sum())
-    excess, noise = quotient(harm, exposure, float(mean)) - mean, quotient(noise, exposure)
-    spread = np.maximum(quotient((excess**2 - noise) @ exposure, exposure.sum()), 0)
+def _steps(cycles: Floats, noise: Floats, family: Family, scale: float) -> Floats:
+    """Each slot's step in its cycle, shrunk as far as noise could explain it (empirical Bayes)."""
+    exposure = cycles[1]
+    harm, whole = cycles.sum(axis=1) / 2  # Every hour is in both cycles.
+    mean = harm / whole
+    excess, noise = quotient(np.array([cycles[0] - mean * exposure, noise]), exposure)
+    spread = _CYCLES @ np.maximum((excess**2 - noise) * exposure @ _CYCLES / whole, 0)
     shrunk = mean + excess * quotient(spread, spread + noise)
     steps: Floats = family.link(shrunk / scale) - family.link(mean / scale)
     return steps

@@ -10,7 +10,7 @@ import numpy as np
 from monitor.alerts.baseline import Normal
 from monitor.alerts.detector import View
 from monitor.alerts.measures import BINARY, FLAGGED, Measure
-from monitor.alerts.timelines import CANARY, FIRST_SEGMENT, TOTAL, Cells
+from monitor.alerts.timelines import CANARY, TOTAL, Cells
 from monitor.arrays import Bools, Floats, quotient, ratio
 from monitor.events.batch import Outcome, Truth
 from monitor.summaries.table import Series
@@ -20,18 +20,19 @@ _MARGIN = 0.7
 _DECIDED = 0.25
 """A field that explains so much of the variance of the flags is a result of the decision."""
 _FRAUD = np.arange(len(Outcome)) // 2 == Truth.FRAUD
+_FLAGGED_AND_ALL = np.array([np.isin([*Outcome], own) for own in (FLAGGED, BINARY)], float)
 _CAUSES = ("mix", "fraud_volume", "model", "amounts")
 
 
 def mix_fields(view: View, before: Floats) -> Floats:
     """By column and field: 1 for the segments of each that tells of the traffic."""
-    names = np.array([series.field for series in view.record.columns])
-    fields: Floats = (names[:, None] == np.unique(names[FIRST_SEGMENT:])).astype(float)
+    fields = view.record.fields
     if view.record.task != "binary":
         return fields
-    flagged, events = (before[0, list(outcomes)].sum(0) for outcomes in (FLAGGED, BINARY))
+    flagged, events = sums = _FLAGGED_AND_ALL @ before[0]
     within = (flagged * (1 - quotient(flagged, events))) @ fields
-    total = flagged @ fields * (1 - quotient(flagged @ fields, events @ fields))
+    flagged, events = sums @ fields
+    total = flagged * (1 - quotient(flagged, events))
     return fields.compress(within >= (1 - _DECIDED) * total, axis=1)
 
 

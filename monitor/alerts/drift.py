@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.alerts.baseline import Change, Normal, Periods
-from monitor.alerts.causes import mix_fields, responsible
+from monitor.alerts.baseline import Change, Hours, Normal
+from monitor.alerts.causes import responsible
 from monitor.alerts.detector import Finding, Readiness, View
 from monitor.alerts.drift_state import Alarm, DriftState
 from monitor.alerts.measures import FRAUD_MARGINS, Measure
@@ -16,6 +16,9 @@ from monitor.arrays import Floats, quotient
 from monitor.events.batch import Outcome
 from monitor.summaries.tables.periods import LONG_MATURITY
 from monitor.time import DAY, HOUR, WEEK
+
+_CELLS_AHEAD = 15_000
+"""Hours times columns: enough to outweigh the cost of a read, and few enough to stay in cache."""
 
 
 @dataclass(frozen=True)
@@ -49,16 +52,26 @@ class Drift:
     def measures(self, view: View) -> list[Measure]:
         return [self.measure]
 
-    def fields(self, state: DriftState, view: View) -> Floats:
-        fields = mix_fields(view, state.sums)
-        return fields if self.given_mix else fields[:, :0]
+    def fields(self, mix: Floats) -> Floats:
+        """Those of the mix that the baseline allows for."""
+        return mix if self.given_mix else mix[:, :0]
 
-    def read(
-        self, watch: Watch, measure: Measure, start: int, end: int, days_until: int
-    ) -> Periods:
-        """Hour by hour."""
-        cells = watch.view.record.cells(start, end, days_until, once=self.change.crowds)
-        sums = measure.read(cells, watch.view)
+    def read(self, watch: Watch, measure: Measure, start: int, end: int, days_until: int) -> Hours:
+        """A backlog is read weeks at a time, as long as those are all by hour or all by day."""
+        by_day = days_until > start
+        if by_day and (days_until < end or start % DAY or end % DAY):
+            return self._read(watch.view, measure, start, end, days_until)
+        hours = watch.read_ahead.get((measure, by_day))
+        if not (hours and hours.starts[0] <= start and end <= hours.starts[-1] + HOUR):
+            ahead = start + _CELLS_AHEAD // len(watch.view.record.columns) * HOUR
+            until = max(end, start + HOUR, min(ahead, watch.until) // DAY * DAY)
+            hours = self._read(watch.view, measure, start, until, until if by_day else start)
+            watch.read_ahead[measure, by_day] = hours
+        return hours.take(slice(*hours.starts.searchsorted([start, end])))
+
+    def _read(self, view: View, measure: Measure, start: int, end: int, days_until: int) -> Hours:
+        cells = view.record.cells(start, end, days_until, once=self.change.crowds)
+        sums = measure.read(cells, view)
         starts, factor = np.arange(start, end, HOUR), np.ones(len(sums.harm))
         unit = quotient(sums.harm2[:, TOTAL], np.abs(sums.harm[:, TOTAL]))
         weight = quotient(sums.exposure2[:, TOTAL], sums.exposure[:, TOTAL])
@@ -67,10 +80,10 @@ class Drift:
             passed = [Outcome.TN, Outcome.UNLABELLED_PASSED]
             count, margin = (cells[name][passed, :, TOTAL].sum(0) for name in ("weight", "margin"))
             factor = -quotient(count, -margin)
-        return Periods(starts, starts * 0 + HOUR, sums.harm, sums.exposure, unit, weight, factor)
+        return Hours(starts, starts * 0 + HOUR, sums.harm, sums.exposure, unit, weight, factor)
 
     def blame(self, watch: Watch, alarm: Alarm, normal: Normal) -> int:
-        among = mix_fields(watch.view, watch.state.sums).sum(axis=1) > 0
+        among = watch.mix.sum(axis=1) > 0
         among[CANARY] = True
         if column := responsible(alarm.tally, normal, np.sign(alarm.size), among):
             return column

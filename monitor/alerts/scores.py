@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import structs
 
-from monitor.alerts.baseline import Change, Normal, Periods
+from monitor.alerts.baseline import Change, Hours, Normal
 from monitor.alerts.detector import Finding, View
 from monitor.alerts.drift import Drift
-from monitor.alerts.drift_state import Alarm, DriftState
+from monitor.alerts.drift_state import Alarm
 from monitor.alerts.drifts import WAVE, division, explained
 from monitor.alerts.measures import FLAGS, Measure
-from monitor.alerts.timelines import TOTAL
+from monitor.alerts.timelines import NEVER, TOTAL
 from monitor.alerts.watch import Watch
-from monitor.arrays import Floats, quotient, ratio
+from monitor.arrays import Floats, quotient, ratio, sum_into
 from monitor.summaries.table import Table
 from monitor.time import DAY
 
@@ -27,28 +27,26 @@ class ScoreShift(Drift):
     def period(self, view: View) -> int:
         return DAY
 
-    def fields(self, state: DriftState, view: View) -> Floats:
+    def fields(self, mix: Floats) -> Floats:
         return np.zeros((len(_QUANTILES), 0))
 
-    def read(
-        self, watch: Watch, measure: Measure, start: int, end: int, days_until: int
-    ) -> Periods:
+    def read(self, watch: Watch, measure: Measure, start: int, end: int, days_until: int) -> Hours:
         state, starts = watch.state, np.arange(start // DAY * DAY, end, DAY)
         rows = watch.view.record.rows("score_days", starts[0], end)
-        above, (total, squares) = (
-            np.zeros((len(starts), len(_QUANTILES))),
-            np.zeros((2, len(starts))),
-        )
+        above = np.zeros((len(starts), len(_QUANTILES)))
+        total, squares = np.zeros((2, len(starts)))
         if rows and rows["weight"].sum() > 0:
             if not state.baselines[0].level[1, :1].any():
                 state.cuts = _cuts(rows)
-            day = (rows["time"] - starts[0]) // DAY == np.arange(len(starts))[:, None]
-            above = (day * rows["weight"] @ (rows["bin"][:, None] >= state.cuts)).clip(min=0)
-            total, squares = (day @ rows[name] for name in ("weight", "weight2"))
+            day, cuts = (rows["time"] - starts[0]) // DAY, np.sort(state.cuts)
+            band = day * (len(cuts) + 1) + cuts.searchsorted(rows["bin"], "right")
+            bands = sum_into((len(starts), len(cuts) + 1), band, rows["weight"])
+            above = np.maximum(bands @ (np.append(-NEVER, cuts)[:, None] >= state.cuts), 0)
+            total, squares = bands.sum(axis=1), sum_into(starts.shape, day, rows["weight2"])
             if watch.normals and total[-1] > 0 and end > state.judged_until:
                 state.psi = _psi(watch.normals[0], above[-1], total[-1], state.cuts)
         unit, exposure = quotient(squares, total), total[:, None].repeat(len(_QUANTILES), 1)
-        return Periods(starts, starts * 0 + DAY, above, exposure, unit, unit, np.ones(len(starts)))
+        return Hours(starts, starts * 0 + DAY, above, exposure, unit, unit, np.ones(len(starts)))
 
     def blame(self, watch: Watch, alarm: Alarm, normal: Normal) -> int:
         return alarm.column

@@ -38,12 +38,12 @@ class Family(NamedTuple):
 
 
 def _logit(share: Floats) -> Floats:
-    share = np.clip(share, 1e-12, 1 - 1e-12)
+    share = np.minimum(np.maximum(share, 1e-12), 1 - 1e-12)
     return np.log(share / (1 - share))
 
 
 SHARE = Family(
-    _logit, lambda x: 1 / (1 + np.exp(-x)), lambda x: np.logaddexp(0, x), lambda p: p * (1 - p)
+    _logit, lambda x: 1 / (1 + np.exp(-x)), lambda x: np.log1p(np.exp(x)), lambda p: p * (1 - p)
 )
 LOSS = Family(lambda loss: np.log(np.maximum(loss, 1e-300)), np.exp, np.exp, lambda loss: loss)
 MEAN = Family(lambda mean: mean, lambda x: x, lambda x: x * x / 2, np.ones_like)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from monitor.arrays import Array, Bools, Floats, Ints, group_rows
+from monitor.arrays import Bools, Floats, Ints, group_rows
 from monitor.config.settings import Task
 from monitor.events.batch import VERSION, Outcome, Truth
 from monitor.limits import QUORUM
@@ -52,8 +52,8 @@ class Cells(dict[str, Floats]):
         self[name] = sums if name == "margin" else np.maximum(sums, 0, out=sums)
         return sums
 
-    def summed(self, hours: Array | slice = slice(None)) -> Floats:
-        return np.array([self[name][:, hours].sum(axis=1) for name in AMOUNTS])
+    def summed(self, hours: Bools) -> Floats:
+        return np.array([hours.astype(float) @ self[name] for name in AMOUNTS])
 
 
 class Release(NamedTuple):
@@ -117,6 +117,12 @@ class Timelines:
         seen = (own._replace(model=self.model) for table in tables for own in table.series)
         known[:] = dict.fromkeys([*known, *(own for own in seen if own.field != VERSION)])
         return [Series(self.model), Series(self.model, VERSION), *known]
+
+    @cached_property
+    def fields(self) -> Floats:
+        """By column and segment field: 1 for the segments of each."""
+        names = np.array([series.field for series in self.columns])
+        return np.asarray(names[:, None] == np.unique(names[FIRST_SEGMENT:]), float)
 
     @cached_property
     def releases(self) -> list[Release]:

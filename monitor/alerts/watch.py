@@ -1,13 +1,15 @@
 """How a drift detector learns its baseline, opens an alarm and follows it to its end."""
 
+import statistics
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import structs
 
-from monitor.alerts.baseline import Change, Normal, Periods, widened
+from monitor.alerts.baseline import Change, Hours, Normal, Periods, widened
 from monitor.alerts.causes import mix_fields
 from monitor.alerts.detector import Finding, View
 from monitor.alerts.drift_state import Alarm, DriftState
@@ -42,8 +44,18 @@ class Watch:
     drift: "Drift"
     state: DriftState
     view: View
+    fits: list[Normal | None] = field(default_factory=list)
+    """Of the figure's baseline, and of its witness's."""
     normals: list[Normal] = field(default_factory=list)
-    """As many of the baselines as are ready."""
+    """Those that are ready. A witness is of no use alone."""
+    mix: Floats = field(init=False)
+    """The `mix_fields` of the baseline."""
+    until: int = UNDATED
+    read_ahead: dict[tuple[Measure, bool], Hours] = field(default_factory=dict)
+
+    @cached_property
+    def measures(self) -> list[Measure]:
+        return self.drift.measures(self.view)
 
     def step(self) -> Iterator[Finding | int]:
         drift, state, view = self.drift, self.state, self.view
@@ -92,7 +104,7 @@ class Watch:
 
     def _run(self, until: int) -> Iterator[Finding | int]:
         """Judges up to each lesson, and then learns."""
-        state, record = self.state, self.view.record
+        state, record, self.until = self.state, self.view.record, until
         self._fit()
         while True:
             if state.next_lesson == NEVER:
@@ -129,28 +141,27 @@ class Watch:
             return
         state.learned_until, start = end, max(start, end - LOOK_BACK)
         spans = abnormal + drift.measure.left_out(view)
-        for measure, baseline in zip(drift.measures(view), state.baselines, strict=False):
+        for measure, baseline, fit in zip(self.measures, state.baselines, self.fits, strict=False):
             hours = drift.read(self, measure, start, end, NEVER)
-            normal = ~within(hours.starts // DAY * DAY, DAY, spans)
-            if not hours.exposure[normal].any():
+            if (left_out := within(hours.starts // DAY * DAY, DAY, spans)).any():
+                hours = hours.take(~left_out)
+            if not hours.exposure.any():
                 break
-            fields = drift.fields(state, view)
-            keep, add = baseline.learn(
-                hours.take(normal), measure.family, self._change(measure), fields
-            )
+            keep, add = baseline.learn(hours, measure.family, self._change(measure), fit)
             if measure is drift.measure:
                 state.last_data = max(state.last_data, end)
                 if len(keep) != len(view.record.columns) or state.cuts:
                     keep, add = keep[TOTAL], add[TOTAL]
-                cells, days = (
-                    view.record.cells(start, end, NEVER),
-                    np.arange(start, end, HOUR) // DAY * DAY,
-                )
-                amounts = cells["amount"][[Outcome.FN, Outcome.ERROR], :, TOTAL].sum(0)
-                freak = amounts > _FREAK * np.median(amounts[amounts > 0] if amounts.any() else 0)
-                new = cells.summed(~within(days, DAY, spans) & ~np.isin(days, days[freak]))
-                state.sums = keep * state.sums + add * new
+                state.sums = keep * state.sums + add * self._ordinary_sums(start, end, spans)
         self._fit()
+
+    def _ordinary_sums(self, start: int, end: int, spans: list[tuple[int, int]]) -> Floats:
+        """Of the days that are in none of the spans, and have no freak loss."""
+        cells, hours = self.view.record.cells(start, end, NEVER), np.arange(start, end, HOUR)
+        amounts = cells["amount"][Outcome.FN, :, TOTAL] + cells["amount"][Outcome.ERROR, :, TOTAL]
+        usual = statistics.median(amounts[amounts > 0].tolist() or [0])
+        freaks = [(hour, hour + HOUR) for hour in hours[amounts > _FREAK * usual].tolist()]
+        return cells.summed(~within(hours // DAY * DAY, DAY, spans + freaks))
 
     def _change(self, measure: Measure) -> Change:
         return (
@@ -158,30 +169,33 @@ class Watch:
         )
 
     def _fit(self) -> None:
-        drift, state, self.normals = self.drift, self.state, []
+        state = self.state
         state.sums = widened(state.sums, len(self.view.record.columns))
-        fields = drift.fields(state, self.view)
-        for measure, baseline in zip(drift.measures(self.view), state.baselines, strict=False):
-            if not (normal := baseline.fit(measure.family, self._change(measure), fields)):
-                break
-            self.normals.append(normal)
+        self.mix = mix_fields(self.view, state.sums)
+        self.fits = [
+            baseline.fit(measure.family, self._change(measure), self.drift.fields(self.mix))
+            for measure, baseline in zip(self.measures, state.baselines, strict=False)
+        ]
+        self.normals = [*filter(None, self.fits)] if self.fits[0] else []
         state.ready = bool(self.normals)
 
     def periods(self, start: int, end: int, which: int = 0) -> Periods:
         """As they are tested. Segments are kept by the hour for a week only."""
-        drift, measure = self.drift, self.drift.measures(self.view)[which]
+        drift, measure = self.drift, self.measures[which]
         days_until = end if drift.period(self.view) == DAY else end - SEGMENT_HOURS
         days_until = -(-days_until // DAY) * DAY
         hours = drift.read(self, measure, start, end, days_until)
         tamed = self.state.baselines[which].tamed(
             hours, days_until, measure.family, self._change(measure)
         )
-        judged = ~within(tamed.starts, tamed.lengths, measure.left_out(self.view))[:, None]
+        if not (left_out := measure.left_out(self.view)):
+            return tamed
+        judged = ~within(tamed.starts, tamed.lengths, left_out)[:, None]
         return tamed._replace(harm=tamed.harm * judged, exposure=tamed.exposure * judged)
 
     def _ratios(self, periods: Periods, which: int = 0) -> tuple[Floats, Floats]:
         """The sizes, and by period, column and size the evidence for each."""
-        change = self._change(self.drift.measures(self.view)[which])
+        change = self._change(self.measures[which])
         sizes = SIZES[change.least < SIZES]
         # Scores are skewed, so that a normal likelihood would overrate the largest step.
         sizes = np.minimum(sizes, SIZES[-2]) if which else sizes
@@ -205,12 +219,12 @@ class Watch:
             paths.append(shiryaev_roberts(before, ratios, chance[..., None]))
         ends = periods.starts + periods.lengths
         state.last_data = int(ends[periods.exposure[:, TOTAL] > 0].max(initial=state.last_data))
-        own, *witness = np.exp(np.minimum(paths, 2 * DECISIVE)).mean(axis=-1)
+        own, *witness = (np.exp(np.minimum(path, 2 * DECISIVE)).mean(axis=-1) for path in paths)
         own = np.clip(witness[0], own, own * np.exp(_WITNESS)) if witness else own
         own = own * self._priors()
         crossed = np.flatnonzero(own.sum(axis=1) > self.view.days_per_false_alarm(self.drift.alert))
         if not len(crossed):
-            state.evidence = np.array(paths)[:, -1]
+            state.evidence = np.array([path[-1] for path in paths])
             return end
         now = int(ends[crossed[0]])
         state.evidence, alarm = (
@@ -229,9 +243,9 @@ class Watch:
         normal = self.normals[0]
         if self.state.cuts:
             return np.full(len(normal.daily), 1 / len(normal.daily))
-        priors = mix_fields(self.view, self.state.sums).sum(axis=1) * (normal.known > 0)
+        priors: Floats = self.mix.sum(axis=1) * (normal.known > 0)
         priors = priors * (normal.daily / normal.daily[TOTAL] + 1 / max(priors.sum(), 1))
-        priors = 0.3 * quotient(priors, priors.sum())
+        priors = 0.3 * priors / (priors.sum() or 1)
         priors[CANARY] = 0.1 * bool(self.view.record.releases)
         priors[TOTAL] = 1 - priors.sum()
         return priors
@@ -337,8 +351,8 @@ class Watch:
     def settle(self, start: int, end: int) -> None:
         """Takes this time for the new normal."""
         self.state.baselines[0].level, self.state.sums = np.zeros((3, 0)), 0 * self.state.sums
-        self._learn(start, end, [])
         self._fit()
+        self._learn(start, end, [])
 
     def _adopt(self, episode: Episode | None) -> Iterator[Finding]:
         """An episode that was open when the baseline had to be learned again."""
