@@ -243,12 +243,12 @@ class Watch:
         normal = self.normals[0]
         if self.state.cuts:
             return np.full(len(normal.daily), 1 / len(normal.daily))
-        priors: Floats = self.mix.sum(axis=1) * (normal.known > 0)
+        priors = self.mix.sum(axis=1) * (normal.known > 0)
         priors = priors * (normal.daily / normal.daily[TOTAL] + 1 / max(priors.sum(), 1))
         priors = 0.3 * priors / (priors.sum() or 1)
         priors[CANARY] = 0.1 * bool(self.view.record.releases)
         priors[TOTAL] = 1 - priors.sum()
-        return priors
+        return np.asarray(priors)
 
     def _locate(self, column: int, now: int) -> Alarm:
         """The start and the size that make the recent periods likeliest."""

@@ -65,7 +65,7 @@ class Source:
 
     def piece(self, times: Ints) -> Ints:
         """The bucket, for a table that has no trend."""
-        return layout_at(self.clock, self.config).of_pieces.starts(times)
+        return self._layout.of_pieces.starts(times)
 
     @cached_property
     def period(self) -> int:

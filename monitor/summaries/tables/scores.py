@@ -60,13 +60,13 @@ def scores(source: Source) -> Table:
     if not (events := source.batch.binary):
         return Table()
     code, buckets = code_of(events.score), source.binary_buckets
-    keys = {"bucket": buckets.of_row, "truth": events.truth, "low": code, "high": code}
+    starts, piece = np.unique(source.piece(events.time[buckets.example]), return_inverse=True)
+    keys = {"bucket": piece[buckets.of_row], "truth": events.truth, "low": code, "high": code}
     keys["magnitude"] = source.magnitude
     sums = {name: source.moments[name] for name in _SUMS}
     counted = ~np.isnan(events.score) & (events.weight > 0)
     each = (Table({"series": own} | keys, sums, {"series": n}) for own, n in series_of(events))
     table = concat(compact(rows if counted.all() else rows.take(counted)) for rows in each)
-    starts = source.bucket(events.time[buckets.example])
     return table and table.with_keys(bucket=starts[table["bucket"]])
 
 
