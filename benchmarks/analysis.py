@@ -28,8 +28,8 @@ from monitor.commands.process import prepare_process
 from monitor.config.load import make_config
 from monitor.config.settings import Config
 from monitor.engine.pipeline import Pipeline
+from monitor.service.endpoints import Endpoints
 from monitor.service.feed import Feed
-from monitor.service.http import Endpoints
 from monitor.service.loop import Service
 from monitor.service.serve import listening
 from monitor.service.stored import DATABASE, open_pipeline

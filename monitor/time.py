@@ -2,7 +2,8 @@
 
 import re
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
@@ -45,15 +46,20 @@ def format_duration(duration: int) -> str:
     return "".join(parts[:2]) or "0s"
 
 
-def from_datetime(moment: datetime) -> int:
-    """No zone means UTC."""
-    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+def time_zone(name: str) -> tzinfo:
+    """The default works on a machine that has no database of zones."""
+    return UTC if name == "UTC" else ZoneInfo(name)
+
+
+def from_datetime(moment: datetime, zone: str = "UTC") -> int:
+    """`zone` is for a moment that names none."""
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=time_zone(zone))
     return (aware - _EPOCH) // timedelta(microseconds=1)
 
 
-def parse_time(text: str) -> int:
+def parse_time(text: str, zone: str = "UTC") -> int:
     """ISO 8601. Raises ValueError."""
-    return from_datetime(datetime.fromisoformat(text))
+    return from_datetime(datetime.fromisoformat(text), zone)
 
 
 def format_time(moment: int | None) -> str | None:

@@ -1,26 +1,20 @@
 """Days, weeks and months as the clocks of a time zone show them."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta
 from itertools import count
 from typing import Literal
-from zoneinfo import ZoneInfo
 
 from monitor.summaries.history import Span
-from monitor.time import SECOND, from_datetime
+from monitor.time import SECOND, from_datetime, time_zone
 
 CalendarUnit = Literal["day", "week", "month"]
-
-
-def instant(moment: datetime, zone: str) -> int:
-    """A moment that names no zone is in this one."""
-    return from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=_zone(zone)))
 
 
 def periods(span: Span, unit: CalendarUnit, zone: str) -> Iterator[Span]:
     """Those that touch the span, whole. Weeks begin on Monday.
 
-    >>> start = instant(datetime(2026, 3, 28), "Europe/Berlin")
+    >>> start = from_datetime(datetime(2026, 3, 28), "Europe/Berlin")
     >>> days = periods(Span(start, start + 10**11), "day", "Europe/Berlin")
     >>> [(end - start) // 3600_000_000 for start, end in days]
     [24, 23]
@@ -44,12 +38,8 @@ def previous(span: Span, zone: str) -> Span:
     return Span(2 * span.start - span.end, span.start)
 
 
-def _zone(name: str) -> tzinfo:
-    return UTC if name == "UTC" else ZoneInfo(name)
-
-
 def _local(time: int, zone: str) -> datetime:
-    return datetime.fromtimestamp(time // SECOND, _zone(zone))
+    return datetime.fromtimestamp(time // SECOND, time_zone(zone))
 
 
 def _floor(moment: datetime, unit: CalendarUnit) -> datetime:

@@ -5,18 +5,18 @@ from itertools import chain
 from typing import NamedTuple
 
 from monitor.analysis import verdict
+from monitor.analysis.counts import truth_in_doubt
 from monitor.analysis.differences import CLUSTERS, Contest, Ranking
-from monitor.analysis.period import ends
+from monitor.analysis.histogram import exact_summary
 from monitor.analysis.query import LedgerQuery, querying
 from monitor.analysis.question import Question
 from monitor.analysis.records import Records
-from monitor.analysis.tables import exact_summary, truth_in_doubt
 from monitor.config.values import Share
 from monitor.errors import ConfigError, InputError
 from monitor.events.batch import VERSION, Truth
 from monitor.limits import QUORUM
 from monitor.metrics.figures import Fact
-from monitor.outputs.report import Json
+from monitor.outputs.report import Json, ends
 from monitor.summaries.history import Span
 from monitor.summaries.table import Series
 

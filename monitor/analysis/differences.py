@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from monitor.analysis.tables import Histogram
+from monitor.analysis.histogram import Histogram
 from monitor.arrays import Array, Floats, Ints, ratio, sum_into
 from monitor.config.settings import Price
 from monitor.events.batch import Outcome, Truth

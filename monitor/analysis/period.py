@@ -7,18 +7,18 @@ from itertools import compress, islice
 import numpy as np
 
 from monitor.analysis import calendar
+from monitor.analysis.period_sums import PeriodSums, refusal, summing
 from monitor.analysis.question import ModelQuestion
 from monitor.analysis.records import Records
-from monitor.analysis.sums import PeriodSums, refusal, summing
 from monitor.engine.snapshot import Snapshot, Spans
 from monitor.errors import ConfigError, InputError
-from monitor.outputs.report import Json, explained, figures_of, report
+from monitor.outputs.report import Json, ends, explained, figures_of, report
 from monitor.summaries.declare import TABLES
 from monitor.summaries.history import FOREVER, Span
 from monitor.summaries.summary import Summary, Total, merge
 from monitor.summaries.table import Series
 from monitor.summaries.windows import ALL
-from monitor.time import UNDATED, format_time
+from monitor.time import UNDATED
 
 MAX_PERIODS = 5_000
 """Of all models together."""
@@ -69,11 +69,6 @@ def period_report(records: Records, asked: ReportQuestion) -> Json:
         touching = (not life.within(span).is_empty for life in lives)
         result[key] = [*compress(result[key], touching)]
     return result | {"period": ends(span) | {"by": asked.by, "timezone": zone}}
-
-
-def ends(span: Span) -> Json:
-    start, end = (format_time(time) if UNDATED + 1 < time < FOREVER else None for time in span)
-    return {"start": start, "end": end}
 
 
 def _refusal(records: Records, spans: list[Span], model: str) -> str | None:
@@ -133,8 +128,9 @@ def _narrowed(sums: PeriodSums, span: Span, models: list[str], unserved: Iterabl
 
 def _as_trend(part: Summary, start: int) -> Summary:
     counts = part.only(name for name, declared in TABLES.items() if declared.trend)
-    totals = counts.renamed(lambda series: None if series.field else series)
-    return totals.map(lambda rows: rows.with_keys(bucket=np.full(len(rows), start)))
+    return counts.without_segments().map(
+        lambda rows: rows.with_keys(bucket=np.full(len(rows), start))
+    )
 
 
 def _figures(records: Records, summary: Summary, span: Span, models: list[str]) -> dict[str, Json]:

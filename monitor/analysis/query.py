@@ -32,6 +32,8 @@ _RESOURCES: dict[str, Any] = {
 }
 _BY_HASH = "nullif(hash >> 12, 0)::BIGINT"
 """The id's 51 bits. A sum can bear a rare collision, and is spared reading the ids."""
+_LABEL_COST = 50
+"""Ranking a label takes as long as scanning so many predictions."""
 _SHARES = f'"offset" <> {NO_OFFSET}'
 
 # The ranking of labels is that of `steps`, and the sharing of fates that of `fates`.
@@ -43,7 +45,7 @@ _JUDGED = f"""
             if(undated, sequence, fraud::BIGINT) AS tie,
             max(if(undated, sequence, NULL)) OVER (PARTITION BY key, priority) AS last_undated,
             (source <> '{OWN}' AND sequence > last_undated) IS TRUE AS later
-        FROM labels SEMI JOIN predictions USING (key)
+        FROM {{labels}}
     )
     SELECT key, arg_max(fraud, (priority, later, undated, stated, tie)) AS verdict,
         arg_max(instant, (priority, later, undated, stated, tie)) AS told
@@ -176,7 +178,7 @@ def querying(
             query = LedgerQuery(db)
             query.bind(bool(ledger.config.labels), "joined")
             query.bind(Policy.of(ledger.config).samples_stopped, "sampled")
-            db.execute(_JUDGED)
+            db.execute(_JUDGED.format(labels=_labels_among(files)))
             yield query
     except duckdb.OutOfMemoryException:
         raise InputError("That takes too much memory or disk. Ask for a shorter period.") from None
@@ -185,6 +187,13 @@ def querying(
         raise StateError(
             f"The ledger could not be read ({cause}). Ask again, or for a shorter period."
         ) from error
+
+
+def _labels_among(files: list[LedgerFile]) -> str:
+    """Leaving out those of other periods takes a scan of the predictions. Few do not repay it."""
+    predictions, labels = (sum(own.rows for own in files if own.kind == kind) for kind in KINDS)
+    few = labels * _LABEL_COST < predictions
+    return "labels" if few else "labels SEMI JOIN predictions USING (key)"
 
 
 def _add_view(

@@ -6,7 +6,6 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from monitor.analysis.calendar import instant
 from monitor.config.settings import Config, Section
 from monitor.errors import ConfigError
 from monitor.events.batch import VERSION
@@ -48,8 +47,8 @@ class Question(Section):
             raise ConfigError("\n".join(lines)) from None
 
     def span(self, config: Config) -> Span:
-        start = instant(self.start, config.timezone) if self.start else UNDATED
-        end = instant(self.end, config.timezone) if self.end else FOREVER
+        start = config.moment(self.start) if self.start else UNDATED
+        end = config.moment(self.end) if self.end else FOREVER
         if start >= end:
             raise ConfigError("`to` is the first instant left out, so it must be after `from`.")
         return Span(start, end)

@@ -67,9 +67,11 @@ class Records:
             return Span(self.ledger_from, span.end)
         raise InputError(f"The ledger only goes back to {format_time(self.ledger_from)}.")
 
-    def prefers_ledger(self, span: Span) -> bool:
-        """Where history could answer too, less finely."""
-        return bool(self.ledger) and (span.start == UNDATED or self.ledger_has(span))
+    def finest(self, span: Span) -> tuple[Span, bool]:
+        """Where history could answer too, less finely: the span, and whether the ledger has it."""
+        if self.ledger and (span.start == UNDATED or self.ledger_has(span)):
+            return self.in_ledger(span), True
+        return span, False
 
     def ledger_has(self, span: Span) -> bool:
         return bool(self.ledger) and max(span.start, self.first) >= self.ledger_from
@@ -123,9 +125,10 @@ class Records:
         return kind(summary, series, snapshot.config, final, facts, dispersion)
 
 
-def answer(
-    opened: Callable[[], AbstractContextManager[Records]], ask: Callable[[Records, Q], T], asked: Q
-) -> T:
+Ask = Callable[[Records, Q], T]
+
+
+def answer(opened: Callable[[], AbstractContextManager[Records]], ask: Ask[Q, T], asked: Q) -> T:
     """Intake goes on meanwhile. If it merges away what was to be read, all is opened anew."""
     left = _ATTEMPTS
     while True:

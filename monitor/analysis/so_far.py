@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from monitor.analysis.counts import cells, truth_in_doubt
 from monitor.analysis.query import LedgerQuery
 from monitor.analysis.records import Records
-from monitor.analysis.tables import cells, truth_in_doubt
 from monitor.arrays import Floats
 from monitor.metrics.binary.money import known_cost
 from monitor.metrics.binary.view import FN, TP, BinaryView

@@ -7,13 +7,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import BeforeValidator
 
-from monitor.analysis.allocation import cheapest
-from monitor.analysis.period import ends
+from monitor.analysis.counts import truth_in_doubt
+from monitor.analysis.histogram import exact_summary
+from monitor.analysis.knapsack import cheapest
+from monitor.analysis.period_sums import summing
 from monitor.analysis.query import querying, value_of
 from monitor.analysis.question import ModelQuestion, segment_field
 from monitor.analysis.records import KEEP_A_LEDGER, Records
-from monitor.analysis.sums import summing
-from monitor.analysis.tables import exact_summary, truth_in_doubt
 from monitor.arrays import Floats
 from monitor.config.values import Share
 from monitor.errors import InputError
@@ -21,9 +21,9 @@ from monitor.events.batch import OTHER, Truth
 from monitor.metrics.binary.money import cost_curve, cost_curve_bounds
 from monitor.metrics.binary.view import FLAGGED, BinaryView
 from monitor.metrics.figures import Fact
+from monitor.outputs.formats import number, score
 from monitor.outputs.glossary import CAVEATS
-from monitor.outputs.report import Json, figures_of, threshold_in_force
-from monitor.outputs.terminal.formats import number, score
+from monitor.outputs.report import Json, ends, figures_of, threshold_in_force
 from monitor.summaries.history import Span
 from monitor.summaries.scale import code_of
 from monitor.summaries.source import Scored
@@ -53,9 +53,8 @@ class ThresholdQuestion(ModelQuestion):
 def threshold(records: Records, asked: ThresholdQuestion) -> Json:
     config, model = records.snapshot.config, records.model(asked.model)
     field = segment_field(asked.by, config) if asked.by else ""
-    span = records.check_dated(asked.span(config), asked.max_flagged is not None)
-    if exact := records.prefers_ledger(span):
-        span = records.in_ledger(span)
+    per_day = asked.max_flagged is not None
+    span, exact = records.finest(records.check_dated(asked.span(config), per_day))
     records, final = records.about(span), records.final(span, model)
     if doubts := records.doubts(model, final, _RESTS_ON if exact else _RESTS_ON | Fact.UNBLOCKED):
         raise InputError("\n".join(["No threshold can be advised until this is settled.", *doubts]))

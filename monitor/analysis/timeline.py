@@ -1,10 +1,10 @@
 """The figures of a model, of one segment value or of one version over time, up to now."""
 
+from monitor.analysis.counts import outcomes
 from monitor.analysis.query import querying
 from monitor.analysis.question import PartQuestion
 from monitor.analysis.records import Records
 from monitor.analysis.so_far import COUNTED, cells_by, marked, reported, view_of
-from monitor.analysis.tables import outcomes
 from monitor.metrics.tasks import TASKS
 from monitor.outputs.report import Json, figures_of, plain
 from monitor.summaries.history import Span

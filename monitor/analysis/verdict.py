@@ -9,13 +9,13 @@ import numpy as np
 from monitor.analysis.differences import ClusteredEstimate, Contest
 from monitor.events.batch import Truth
 from monitor.metrics.binary.view import NEGLIGIBLE_BLOCKED
+from monitor.outputs.glossary import COMPARED
 from monitor.outputs.report import Json
 
-FIGURES = ("roc_auc", "average_precision", "recall", "cost_per_event")
-_OF_RANKING = FIGURES[:2]
+_OF_RANKING = COMPARED[:2]
 _LEAST_FRAUDS = 10
 """Fewer say too little about their own scatter."""
-_VERDICT_LEVEL = 1 - 0.05 / len(FIGURES)
+_VERDICT_LEVEL = 1 - 0.05 / len(COMPARED)
 """Any of the figures can decide, so they share the 5% of wrong verdicts."""
 _ROUNDING = 1e-12
 _VIRTUES = {
@@ -45,8 +45,8 @@ class Evidence:
 
 
 def no_figures(result: Json) -> Json:
-    keys = (f"{name}_difference{end}" for name in FIGURES for end in ("", "_interval", "_bounds"))
-    sides = {side: result[side] | dict.fromkeys(("threshold", *FIGURES)) for side in "ab"}
+    keys = (f"{name}_difference{end}" for name in COMPARED for end in ("", "_interval", "_bounds"))
+    sides = {side: result[side] | dict.fromkeys(("threshold", *COMPARED)) for side in "ab"}
     return sides | dict.fromkeys(("only_a", "only_b", *keys))
 
 
@@ -65,7 +65,7 @@ def judge(contest: Contest, result: Json, evidence: Evidence) -> None:
         evidence.unknown_alone = [*map(_count, contest.alone[:, unknown].sum(axis=1))]
     for side, ranking in zip("ab", contest.sides, strict=True):
         result[side]["threshold"] = ranking.threshold
-    for name in FIGURES:
+    for name in COMPARED:
         differences: list[ClusteredEstimate] = [b[name].less(a[name]) for a, b in outcomes]
         values, key = [own.value for own in differences], f"{name}_difference"
         withheld = unknown if name in _OF_RANKING else evidence.of_money and name != "recall"

@@ -6,19 +6,18 @@ import numpy as np
 import scipy
 from pydantic import Field
 
-from monitor.analysis.period import ends
+from monitor.analysis.counts import outcomes
+from monitor.analysis.period_sums import summing
 from monitor.analysis.query import querying, value_of
 from monitor.analysis.question import ModelQuestion, segment_field
 from monitor.analysis.records import Records
 from monitor.analysis.so_far import COUNTED, cells_by, marked, reported, view_of
-from monitor.analysis.sums import summing
-from monitor.analysis.tables import outcomes
 from monitor.arrays import ratio
 from monitor.events.batch import OTHER, Truth
 from monitor.metrics.binary.money import squared_costs
 from monitor.metrics.definitions import prices
 from monitor.metrics.intervals import mean_interval
-from monitor.outputs.report import Json, figures_of, plain
+from monitor.outputs.report import Json, ends, figures_of, plain
 from monitor.summaries.history import Span
 from monitor.summaries.table import Series, Table, concat
 
@@ -54,9 +53,8 @@ class _Values(NamedTuple):
 
 def worst(records: Records, asked: WorstQuestion) -> Json:
     config, model = records.snapshot.config, records.model(asked.model)
-    field, span = segment_field(asked.field, config), records.check_dated(asked.span(config))
-    if every_value := records.prefers_ledger(span):
-        span = records.in_ledger(span)
+    field = segment_field(asked.field, config)
+    span, every_value = records.finest(records.check_dated(asked.span(config)))
     records = records.about(span)
     values = (_from_ledger if every_value else _from_history)(records, model, span, asked)
     result = {"model": model, "field": field, **ends(records.seen(span, model))}
@@ -65,10 +63,8 @@ def worst(records: Records, asked: WorstQuestion) -> Json:
         return result
     series = list(values.rows.series)
     final, rest = (view_of(records, values.rows, series, [span], own) for own in (True, False))
-    columns, weight = (
-        reported(final, rest),
-        (final.sums["weight"] + rest.sums["weight"]).sum((1, 2)),
-    )
+    columns = reported(final, rest)
+    weight = (final.sums["weight"] + rest.sums["weight"]).sum((1, 2))
     loss = columns["loss"]
     usual = weight * ratio(np.nansum(loss), weight.sum())
     squares = (squared_costs(final) + squared_costs(rest)) * final.dispersion().cost
@@ -115,11 +111,8 @@ def _from_ledger(records: Records, model: str, span: Span, asked: WorstQuestion)
 
 def _from_history(records: Records, model: str, span: Span, asked: WorstQuestion) -> _Values:
     final = records.final(span, model)
-    parts = (
-        [span]
-        if final.is_empty
-        else [Span(span.start, final.start), final, Span(final.end, span.end)]
-    )
+    around = [Span(span.start, final.start), final, Span(final.end, span.end)]
+    parts = [span] if final.is_empty else around
     with summing(records, parts, [model]) as sums:
         rows = concat(marked(sums.total(own)["outcomes"], own == final) for own in parts)
     rows = rows.renamed(records.snapshot.shown_as)

@@ -17,10 +17,10 @@ from monitor.analysis.question import PartQuestion, Question
 from monitor.analysis.records import Records, answer
 from monitor.analysis.threshold import ThresholdQuestion, threshold
 from monitor.analysis.timeline import timeline
-from monitor.analysis.verdict import FIGURES
 from monitor.analysis.worst import WorstQuestion, worst
 from monitor.config.load import make_config
 from monitor.errors import ConfigError
+from monitor.outputs.glossary import COMPARED
 from monitor.outputs.report import Json
 from monitor.service.reading import Inputs, of_files, of_state
 
@@ -77,7 +77,7 @@ class Differences(Answer):
                 f"difference{end}": self[f"{name}_difference{end}"]
                 for end in ("", "_interval", "_bounds")
             }
-            for name in FIGURES
+            for name in COMPARED
         ]
 
 

@@ -69,19 +69,21 @@ def _load(path: Path | None, settings: list[str] | None) -> "Config":
     return load_config(path, settings or ())
 
 
-def _time(option: str, text: str | None) -> int | None:
+def _time(option: str, text: str | None, config: "Config") -> int | None:
     try:
-        return None if text is None else parse_time(text)
+        return None if text is None else parse_time(text, config.timezone)
     except ValueError:
         raise ConfigError(
             f"{option} takes an ISO 8601 time, such as 2026-08-20T03:00:00Z"
         ) from None
 
 
-def _inputs(files: list[str] | None, labels: list[str] | None, as_of: str | None) -> "Inputs":
+def _inputs(
+    config: "Config", files: list[str] | None, labels: list[str] | None, as_of: str | None
+) -> "Inputs":
     from monitor.service.reading import Inputs
 
-    return Inputs(files or [], labels or [], _time("--as-of", as_of))
+    return Inputs(files or [], labels or [], _time("--as-of", as_of, config))
 
 
 @app.command()
@@ -150,11 +152,12 @@ def report(
     from monitor.commands.report import ask, show, write_page
 
     given = {"from": start, "to": end, "by": by, "model": model, "segment_curves": segment_curves}
-    asked, inputs = ReportQuestion.of(given), _inputs(files, labels, as_of)
+    asked, loaded = ReportQuestion.of(given), _load(config, settings)
+    inputs = _inputs(loaded, files, labels, as_of)
     if html:
-        result = write_page(html, _load(config, settings), inputs, asked)
+        result = write_page(html, loaded, inputs, asked)
     else:
-        result = ask(_load(config, settings), inputs, period_report, asked, rows=asked.is_given)
+        result = ask(loaded, inputs, period_report, asked, rows=asked.is_given)
     show(result, "report", json=json)
 
 
@@ -179,7 +182,8 @@ def compare(
     from monitor.commands.report import ask, show
 
     asked = CompareQuestion.of({"a": a, "b": b, "from": start, "to": end, "flag_rate": flag_rate})
-    result = ask(_load(config, settings), _inputs(files, labels, as_of), compare, asked)
+    loaded = _load(config, settings)
+    result = ask(loaded, _inputs(loaded, files, labels, as_of), compare, asked)
     show(result, "comparison", json=json)
 
 
@@ -213,7 +217,8 @@ def threshold(
     loaded = _load(config, settings)
     if files and by and by not in loaded.segments:
         loaded = _load(config, [*(settings or []), f"segments={by}"])
-    show(ask(loaded, _inputs(files, labels, as_of), threshold, asked), "advice", json=json)
+    result = ask(loaded, _inputs(loaded, files, labels, as_of), threshold, asked)
+    show(result, "advice", json=json)
 
 
 @app.command()
@@ -229,7 +234,8 @@ def backfill(
     """Load history, or labels alone, from files into the state."""
     from monitor.commands.run import load_history
 
-    load_history(_load(config, settings), files or [], labels or [], _time("--to", to))
+    loaded = _load(config, settings)
+    load_history(loaded, files or [], labels or [], _time("--to", to, loaded))
 
 
 @app.command()

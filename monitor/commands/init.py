@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from monitor.config.keys import dotted
 from monitor.config.load import UNANSWERED, assigned
 from monitor.config.settings import Config
 from monitor.errors import InputError
@@ -47,7 +48,7 @@ def init(config: Config, settings: Sequence[str], files: Sequence[str], target: 
     if not found:
         raise InputError(f"{source} has no events to take fields from.")
     entries = _entries(found)
-    for key, value in _flat(assigned(settings)):
+    for key, value in dotted(assigned(settings), _has_plain_keys):
         if _SECRET.search(key):
             print(f"{key} is left out. Give it as MONITOR_{key.upper().replace('.', '__')}.")
             continue
@@ -104,12 +105,9 @@ def _entries(found: Sequence[str]) -> dict[str, tuple[str, str | None]]:
     return entries | {key: (question, UNANSWERED) for key, question in _QUESTIONS.items()}
 
 
-def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, dict) and value and all(str(own).isidentifier() for own in value):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
+def _has_plain_keys(section: Mapping[str, Any]) -> bool:
+    """Any other is written as one value, in JSON."""
+    return bool(section) and all(str(key).isidentifier() for key in section)
 
 
 def _heading(source: str, found: Sequence[str]) -> Iterator[str]:

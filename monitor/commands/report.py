@@ -51,7 +51,7 @@ def _check_page_path(html: Path, inputs: list[str]) -> None:
 
 def write_page(html: Path, config: Config, inputs: Inputs, asked: ReportQuestion) -> Json:
     """Returns its report."""
-    from monitor.analysis.saved import saved_report
+    from monitor.analysis.saved_report import saved_report
     from monitor.outputs.page import render_page
     from monitor.outputs.page.about import about
 

@@ -9,8 +9,8 @@ from monitor.time import format_duration
 
 
 def conflicts(config: Config) -> Iterator[str]:
-    yield from _scores(config)
-    yield from _times(config)
+    yield from _models(config)
+    yield from _retention(config)
     yield from _paths(config)
     if config.labels:
         yield from _labels(config, config.labels)
@@ -39,7 +39,7 @@ def conflicts(config: Config) -> Iterator[str]:
         yield "listen must be HOST:PORT, such as 127.0.0.1:9108."
 
 
-def _scores(config: Config) -> Iterator[str]:
+def _models(config: Config) -> Iterator[str]:
     prefixed = {"": config} | {f"models.{name}.": own for name, own in config.models.items()}
     if not config.fields.version and any(own.version for own in config.fields_by_model.values()):
         yield "models.NAME.fields.version needs fields.version too."
@@ -65,7 +65,7 @@ def _paths(config: Config) -> Iterator[str]:
             yield f"{path} can have [*] only once. Pick one item of the other list, as with [0]."
 
 
-def _times(config: Config) -> Iterator[str]:
+def _retention(config: Config) -> Iterator[str]:
     reach = config.longest_window + (config.maturity or 0)
     if reach > config.retention:
         needed = format_duration(reach)

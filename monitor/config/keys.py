@@ -1,6 +1,7 @@
 """The settings as a flat list of dotted keys."""
 
-from typing import get_args, get_origin
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
@@ -24,3 +25,17 @@ def section_of(field: FieldInfo) -> type[Section] | None:
         return None
     kinds = (field.annotation, *get_args(field.annotation))
     return next((k for k in kinds if isinstance(k, type) and issubclass(k, Section)), None)
+
+
+def dotted(
+    tree: Mapping[str, Any], is_section: Callable[[Mapping[str, Any]], bool] = lambda _: True
+) -> Iterator[tuple[str, Any]]:
+    """
+    >>> dict(dotted({"cost": {"false_positive": 10}, "threshold": 0.3}))
+    {'cost.false_positive': 10, 'threshold': 0.3}
+    """
+    for key, value in tree.items():
+        if isinstance(value, Mapping) and is_section(value):
+            yield from ((f"{key}.{inner}", own) for inner, own in dotted(value, is_section))
+        else:
+            yield str(key), value

@@ -15,7 +15,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.reader import ReaderError
 
 from monitor.config.checks import conflicts
-from monitor.config.keys import every_key
+from monitor.config.keys import dotted, every_key
 from monitor.config.settings import Config, OwnSettings
 from monitor.errors import ConfigError
 
@@ -42,13 +42,14 @@ def make_config(*layers: Mapping[str, Any] | Path) -> Config:
     """From mappings and YAML files, each overriding those before it."""
     trees = (_from_file(layer) if isinstance(layer, Path) else dict(layer) for layer in layers)
     tree: Tree = reduce(_merged, trees, Tree())
-    if questions := ", ".join(_unanswered(tree)):
+    texts = ((key, value) for key, value in dotted(tree) if isinstance(value, str))
+    if questions := ", ".join(key for key, text in texts if text == UNANSWERED):
         raise ConfigError(
             f"The config has questions that are not answered yet: {questions}. Replace each "
             f"{UNANSWERED} there, or answer with --set KEY=VALUE."
         )
-    if "ledger" in tree:  # It needs no key, so naming it switches it on.
-        tree["ledger"] = {} if tree["ledger"] is None else tree["ledger"]
+    if tree.get("ledger", {}) is None:  # It needs no key, so naming it switches it on.
+        tree["ledger"] = {}
     try:
         config = Config.model_validate(_without_nulls(tree))
     except ValidationError as error:
@@ -136,14 +137,6 @@ def _merged(base: Tree, over: Tree) -> Tree:
         if isinstance(value, dict) and isinstance(base.get(key), dict)
     }
     return base | over | nested
-
-
-def _unanswered(tree: Mapping[str, Any]) -> Iterator[str]:
-    for key, value in tree.items():
-        if isinstance(value, Mapping):
-            yield from (f"{key}.{inner}" for inner in _unanswered(value))
-        elif isinstance(value, str) and value == UNANSWERED:
-            yield key
 
 
 def _without_nulls(tree: Any) -> Any:

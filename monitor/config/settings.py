@@ -4,7 +4,6 @@ import socket
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import (
     BaseModel,
@@ -366,7 +365,7 @@ class Config(ModelSettings):
         return self
 
     def moment(self, time: datetime) -> int:
-        return from_datetime(time if time.tzinfo else time.replace(tzinfo=ZoneInfo(self.timezone)))
+        return from_datetime(time, self.timezone)
 
     def for_model(self, name: str) -> ModelSettings:
         return self.models.get(name, self)

@@ -1,19 +1,13 @@
 """The kinds of value that settings have, and how each is read from what people write."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Literal, get_args
-from zoneinfo import ZoneInfo
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    PlainSerializer,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, SerializationInfo
 
-from monitor.time import format_duration, format_time, parse_duration, parse_time
+from monitor.time import format_duration, parse_duration, time_zone
 
 
 def _duration(value: object) -> int:
@@ -28,21 +22,15 @@ def _window(name: str) -> str:
     return name
 
 
-def _time(value: object) -> int:
-    return parse_time(str(value))
-
-
 def _by_alert(value: object) -> object:
-    return (
-        value
-        if isinstance(value, dict)
-        else dict.fromkeys(get_args(DriftAlert) * bool(value), value)
-    )
+    if isinstance(value, dict):
+        return value
+    return dict.fromkeys(get_args(DriftAlert), value) if value else {}
 
 
 def _zone(name: str) -> str:
     try:
-        return name if name == "UTC" else ZoneInfo(name).key
+        return str(time_zone(name))
     except (KeyError, ValueError, OSError):
         raise ValueError("expected a zone's name, such as Asia/Tokyo or Europe/Berlin") from None
 
@@ -69,13 +57,11 @@ def _word(value: object) -> object:
     return str(value).lower() if isinstance(value, bool) else value
 
 
-def _as_text(show: Callable[[int], object]) -> PlainSerializer:
-    """In a dump with the context "for people"."""
-    return PlainSerializer(lambda own, info: show(own) if info.context == "for people" else own)
+def _for_people(duration: int, info: SerializationInfo) -> object:
+    return format_duration(duration) if info.context == "for people" else duration
 
 
-Duration = Annotated[int, BeforeValidator(_duration), _as_text(format_duration)]
-Time = Annotated[int, BeforeValidator(_time), _as_text(format_time)]
+Duration = Annotated[int, BeforeValidator(_duration), PlainSerializer(_for_people)]
 LocalTime = Annotated[datetime, BeforeValidator(lambda value: datetime.fromisoformat(str(value)))]
 """With no zone, it is in `timezone`: see `Config.moment`."""
 DriftAlert = Literal[

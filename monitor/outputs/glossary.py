@@ -49,7 +49,8 @@ CAVEATS = {
     "unprojected": "Nothing is projected: too few recent labels, or too little history.",
 }
 
-
+COMPARED = ("roc_auc", "average_precision", "recall", "cost_per_event")
+WITHOUT_LABELS = ("events", "flag_rate", "mean_score")
 DECISION_COLUMNS = ("events", "rate", "labelled", "fraud_rate", "fraud_bps")
 
 

@@ -25,7 +25,7 @@ from monitor.outputs.features import features_of
 from monitor.state.schema import Episode
 from monitor.summaries.history import FOREVER, Span
 from monitor.summaries.table import Series, since
-from monitor.time import SECOND, format_time
+from monitor.time import SECOND, UNDATED, format_time
 
 Json = dict[str, Any]
 
@@ -148,8 +148,13 @@ def _decided(snapshot: Snapshot, model: str) -> float:
 
 
 def _doubt(doubt: Doubt) -> Json:
-    start, end = (format_time(time) if time < FOREVER else None for time in doubt.period)
-    return {"reason": doubt.reason, "message": doubt.message, "start": start, "end": end}
+    return {"reason": doubt.reason, "message": doubt.message} | ends(doubt.period)
+
+
+def ends(span: Span) -> Json:
+    """Null for an end that is open, or is that of events with no time."""
+    start, end = (format_time(time) if UNDATED + 1 < time < FOREVER else None for time in span)
+    return {"start": start, "end": end}
 
 
 def explained(figures: Json, span: Span, snapshot: Snapshot, model: str) -> Json:

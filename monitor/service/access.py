@@ -10,6 +10,7 @@ from wsgiref.types import WSGIEnvironment
 
 from monitor.config.settings import Auth
 from monitor.errors import ConfigError
+from monitor.inputs.logins import read_secret
 from monitor.quiet_log import QuietLog
 
 _LOOPBACK_HOST = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -20,11 +21,7 @@ _quiet = QuietLog(logging.getLogger(__name__))
 def read_token(auth: Auth) -> bytes:
     token = auth.token.get_secret_value() if auth.token else ""
     if auth.token_file:
-        try:
-            token = auth.token_file.read_text("utf-8-sig")
-        except (OSError, UnicodeError) as error:
-            cause = getattr(error, "strerror", "it is not UTF-8 text")
-            raise ConfigError(f"Cannot read auth.token_file: {cause}") from None
+        token = read_secret(auth.token_file, "auth.token_file")
     if len(token.strip().splitlines()) != 1:
         raise ConfigError("The token of `auth` must be one line, as `openssl rand -hex 32` prints.")
     return token.strip().encode()

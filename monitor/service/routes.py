@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from http import HTTPStatus
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import parse_qsl
@@ -35,6 +36,10 @@ class Response(NamedTuple):
 
 
 Parameters = dict[str, str]
+
+
+class UnavailableError(Exception):
+    """The same request may be answered later."""
 
 
 class Route(NamedTuple):
@@ -76,9 +81,10 @@ class Router:
         if route.has_rows and not (self._auth or is_local(request, self._listener)):
             return text(_NO_ROWS, HTTPStatus.FORBIDDEN)
         try:
-            return route.respond(
-                dict(parse_qsl(request.get("QUERY_STRING", ""), keep_blank_values=True))
-            )
+            given = parse_qsl(request.get("QUERY_STRING", ""), keep_blank_values=True)
+            return route.respond(dict(given))
+        except UnavailableError as error:
+            return text(str(error), HTTPStatus.SERVICE_UNAVAILABLE)
         except MonitorError as error:
             return text(str(error), HTTPStatus.BAD_REQUEST)
 
@@ -90,20 +96,19 @@ class Probed(Protocol):
 
 
 def probes(process: Probed) -> dict[str, Route]:
-    def probe(fault: Callable[[], str | None]) -> Route:
-        return Route(lambda _: unavailable(cause) if (cause := fault()) else text("ok"), True)
+    def probe(fault: Callable[[], str | None], _: Parameters) -> Response:
+        if cause := fault():
+            raise UnavailableError(cause)
+        return text("ok")
 
-    return {"/healthz": probe(process.unhealthy), "/readyz": probe(process.not_ready)}
+    faults = {"/healthz": process.unhealthy, "/readyz": process.not_ready}
+    return {path: Route(partial(probe, fault), is_probe=True) for path, fault in faults.items()}
 
 
 def scrape(own: Families, figures: Rendering | None = None) -> Response:
     """With the process's CPU time and memory."""
     tail = exposition([*own, *_PROCESS.collect()])
     return Response(figures or Rendering(bytes), CONTENT_TYPE_PLAIN_0_0_4, tail=tail)
-
-
-def unavailable(cause: str) -> Response:
-    return text(cause, HTTPStatus.SERVICE_UNAVAILABLE)
 
 
 def text(line: str, status: HTTPStatus = HTTPStatus.OK) -> Response:

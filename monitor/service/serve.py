@@ -13,8 +13,8 @@ from waitress import create_server, wasyncore
 from monitor.config.settings import Config
 from monitor.errors import ConfigError
 from monitor.service.access import read_token
+from monitor.service.endpoints import THREADS, Endpoints
 from monitor.service.feed import Feed
-from monitor.service.http import THREADS, Endpoints
 from monitor.service.loop import Service
 from monitor.service.routes import Route, Router
 from monitor.service.stored import Stored

@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from monitor import Analysis, Monitor
-from monitor.analysis import tables
+from monitor.analysis import histogram
 from tests.support.command import monitor
 from tests.support.payments import COST, RULES
 
@@ -35,8 +35,8 @@ def by_sklearn(frame, score, flagged):
 
 @pytest.mark.parametrize("exact_scores", [2**18, 1_000], ids=["all scores", "those of frauds"])
 def test_differences_equal_scikit_learns(shop, monkeypatch, exact_scores):
-    monkeypatch.setattr(tables, "EXACT_SCORES", exact_scores)
-    monkeypatch.setattr(tables, "_OTHER_SCORES", 100)
+    monkeypatch.setattr(histogram, "EXACT_SCORES", exact_scores)
+    monkeypatch.setattr(histogram, "_OTHER_SCORES", 100)
     unshared = both(shop.head(500).assign(id=lambda own: own.id + "x")).query("model == 'a'")
     result = compared(pd.concat([both(shop), unshared]))
     flagged = (shop.score >= 0.5).sum()

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from monitor import InputError, Monitor
-from monitor.analysis import tables
-from monitor.analysis.allocation import cheapest
+from monitor.analysis import histogram
+from monitor.analysis.knapsack import cheapest
 from tests.support.command import monitor
 from tests.support.payments import COST, SETTINGS, assert_inside, labelled, truths
 
@@ -29,8 +29,8 @@ def every_threshold(rows):
 
 @pytest.mark.parametrize(("rate", "digits"), [(0.004, 12), (0.03, 2), (1, 12)])
 def test_the_threshold_equals_an_exhaustive_searchs(shop, monkeypatch, rate, digits):
-    monkeypatch.setattr(tables, "EXACT_SCORES", 1_000)
-    monkeypatch.setattr(tables, "_OTHER_SCORES", 100)
+    monkeypatch.setattr(histogram, "EXACT_SCORES", 1_000)
+    monkeypatch.setattr(histogram, "_OTHER_SCORES", 100)
     rows = shop.assign(score=shop.score.round(digits))
     best = every_threshold(rows).query(f"flagged <= {rate * len(rows)}").cost.idxmin()
     result = fed(rows[COLUMNS], ledger={}).threshold(max_flag_rate=rate)

@@ -47,6 +47,8 @@ def test_as_of_sets_the_clock_and_ignores_what_is_later(tmp_path, table):
     times = table["timestamp"].to_numpy()
     assert result["events"]["accepted"] == (times <= times[0] // 86400 * 86400 + 10 * 86400).sum()
     assert result["models"]["a"]["windows"]["24h"]["end"] == "2026-01-11T00:00:00Z"
+    local = monitor("report", path, "--json", "--as-of", "2026-01-11T09:00", timezone="Asia/Tokyo")
+    assert local.json()["clock"] == result["clock"]
     assert "later --as-of" in monitor("report", path, "--as-of", "2020-01-01").error
     assert "ISO 8601" in monitor("report", path, "--as-of", "yesterday").error
 

@@ -11,7 +11,7 @@ import numpy as np
 from monitor.alerts.alerting import AlertStatus
 from monitor.config.load import make_config
 from monitor.outputs.prometheus.families import Families
-from monitor.service.http import Endpoints
+from monitor.service.endpoints import Endpoints
 from monitor.service.published import Published
 from monitor.service.serve import listening
 from monitor.state.schema import Episode

@@ -4,8 +4,8 @@ import re
 import pytest
 from sklearn import metrics
 
+from monitor.outputs.formats import UNDEFINED
 from monitor.outputs.terminal import print_report
-from monitor.outputs.terminal.formats import UNDEFINED
 from tests.support import sample_reports as samples
 
 

@@ -10,9 +10,9 @@ import pytest
 
 from monitor.config.load import make_config
 from monitor.errors import ConfigError
-from monitor.service import heartbeat, http, loop, outbox, published, routes
+from monitor.service import endpoints, heartbeat, loop, outbox, published, routes
+from monitor.service.endpoints import Endpoints
 from monitor.service.feed import Feed
-from monitor.service.http import Endpoints
 from monitor.service.serve import listening
 from monitor.service.stored import open_pipeline
 from tests.support.process import Monitor, Samples, Server
@@ -130,7 +130,7 @@ def test_clients_that_do_not_read_hold_no_thread_and_the_oldest_is_cut_off(monke
     paths = {"/large": routes.Route(lambda _: routes.text("x" * size))}
     with listening(paths, make_config({"listen": client.address})), ExitStack() as stack:
         oldest = asked(client, "/large")
-        for _ in range(http.THREADS):
+        for _ in range(endpoints.THREADS):
             pipelined = stack.enter_context(socket.create_connection(client.address.split(":")))
             pipelined.sendall(b"GET /large HTTP/1.1\r\nHost: x\r\n\r\n" * 2)
             pipelined.recv(1)
@@ -155,7 +155,7 @@ def test_an_exception_fails_its_request_alone(monkeypatch):
     with serving() as (client, _):
         with monkeypatch.context() as broken:
             broken.setattr(published, "report", lambda *_, **__: {}["a secret"])
-            for _ in range(2 * http.THREADS):
+            for _ in range(2 * endpoints.THREADS):
                 status, text = client.get("/api/report?segment_curves=1")
                 assert (status, "secret" in text) == (500, False)
         before = accepted(client)

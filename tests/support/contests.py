@@ -7,9 +7,10 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from monitor.analysis import verdict
 from monitor.analysis.differences import CLUSTERS, Contest, Ranking
-from monitor.analysis.tables import Histogram
+from monitor.analysis.histogram import Histogram
 from monitor.config.settings import Config
 from monitor.metrics.binary.view import BinaryView
+from monitor.outputs.glossary import COMPARED
 from monitor.summaries.summary import Summary
 from monitor.summaries.table import Series
 from tests.support.payments import COST
@@ -65,7 +66,7 @@ def simulated(runs, noise, burst, cards=5_000, true=None):
     """By figure, how often its interval held the truth; and each run's better model."""
     rng = np.random.default_rng(1)
     results = [judged(draw(rng, cards, noise, burst)) for _ in range(runs)]
-    ends = np.array([[r[f"{k}_difference_interval"] for k in verdict.FIGURES] for r in results])
+    ends = np.array([[r[f"{k}_difference_interval"] for k in COMPARED] for r in results])
     true = true_differences(noise, burst) if true is None else true
     covered = (ends[..., 0] <= true) & (true <= ends[..., 1])
     return covered.mean(axis=0), [result["better"] for result in results]

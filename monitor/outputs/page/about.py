@@ -1,11 +1,12 @@
 """What the page says beside its report: the inputs and the settings."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
+from monitor.config.keys import dotted
 from monitor.config.settings import Config
 from monitor.outputs.report import Json
 
@@ -23,7 +24,7 @@ def about(config: Config, files: Sequence[str] = (), labels: Sequence[str] = ())
     return {
         "version": version("monitor"),
         "inputs": {kind: ", ".join(names) for kind, names in (read if files else state).items()},
-        "settings": dict(_flat(given)),
+        "settings": {key: _shown(key, value) for key, value in dotted(given)},
     }
 
 
@@ -33,14 +34,7 @@ def _file_name(location: str) -> str:
     return PurePosixPath(path).name or path
 
 
-def _flat(section: Json, prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in section.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        elif key == "path" and isinstance(value, str):
-            yield prefix + key, _file_name(value)
-        else:
-            yield (
-                prefix + key,
-                value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
-            )
+def _shown(key: str, value: object) -> str:
+    if not isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    return _file_name(value) if key.endswith(".path") else value

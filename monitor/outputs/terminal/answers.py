@@ -1,17 +1,15 @@
 """A comparison, advice on a threshold, and a report's periods."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
+from datetime import datetime
 
-from monitor.metrics.tasks import TASKS
-from monitor.outputs.glossary import title
+from monitor.outputs.formats import UNDEFINED, moment, number, score
+from monitor.outputs.glossary import COMPARED, title
 from monitor.outputs.report import Json
-from monitor.outputs.terminal.formats import UNDEFINED, moment, number, score
 from monitor.outputs.terminal.layout import Block, Grid, Paragraph
-from monitor.outputs.terminal.windows import cell
+from monitor.outputs.terminal.windows import cells
+from monitor.time import time_zone
 
-_COMPARED = ("roc_auc", "average_precision", "recall", "cost_per_event")
 _ADVISED = ("flag_rate", "flagged_per_day", "recall", "precision", "tp", "fn", "fp", "cost")
 _BY_PERIOD = {
     "binary": ("events", "flag_rate", "fraud_rate", "recall", "precision", "roc_auc", "cost"),
@@ -27,12 +25,10 @@ def comparison_blocks(result: Json) -> Iterator[Block]:
     yield Paragraph(f"{result['events']:,} events {scored}{_during(result)}.")
     if a["threshold"] is not None:
         rows = [["Threshold", score(a["threshold"]), score(b["threshold"]), "", ""]]
-        for key in _COMPARED:
-            difference = result[f"{key}_difference"], result[f"{key}_difference_bounds"]
-            numbers = a[key], b[key], difference[1] or difference[0]
-            rows.append(
-                [title(key), *map(number, (*numbers, result[f"{key}_difference_interval"]))]
-            )
+        for key in COMPARED:
+            difference = result[f"{key}_difference_bounds"] or result[f"{key}_difference"]
+            numbers = a[key], b[key], difference, result[f"{key}_difference_interval"]
+            rows.append([title(key), *map(number, numbers)])
         if result["paired"]:
             alone = (number(result[key], "weight") for key in ("only_a", "only_b"))
             rows.append(["Frauds only it catches", *alone, "", ""])
@@ -47,7 +43,8 @@ def advice_blocks(result: Json) -> Iterator[Block]:
     yield Paragraph(f"{result['events']:,} events of {result['model']}{_during(result)}, {room}.")
     both = result["today"], result
     rows = [["Threshold", *(score(own["threshold"]) for own in both)]]
-    rows += [[title(key), *(_known(key, own) for own in both)] for key in _ADVISED]
+    columns = (cells("binary", _ADVISED, own) for own in both)
+    rows += map(list, zip(map(title, _ADVISED), *columns, strict=True))
     yield Grid("What it would have done", ["", "Today", "Advised"], rows)
     if segments := result.get("segments"):
         keys = ("events", "flag_rate", "recall", "cost")
@@ -56,8 +53,8 @@ def advice_blocks(result: Json) -> Iterator[Block]:
             [
                 value,
                 "flag none" if own["threshold"] is None else score(own["threshold"]),
-                *(_known(key, own) for key in keys),
-                _known("cost", own["today"]),
+                *cells("binary", keys, own),
+                *cells("binary", ["cost"], own["today"]),
             ]
             for value, own in segments.items()
         ]
@@ -66,17 +63,11 @@ def advice_blocks(result: Json) -> Iterator[Block]:
 
 
 def period_blocks(model: Json, report: Json) -> Iterator[Block]:
-    keys, catalogue = _BY_PERIOD[model["task"]], TASKS[model["task"]].catalogue
+    keys = _BY_PERIOD[model["task"]]
 
     def grid(caption: str, named: dict[str, Json]) -> Grid:
         rows = [
-            [name + " (not final)" * (not own.get("final", True))]
-            + [
-                number(own[f"{key}_bounds"], "money")
-                if _bounded(key, own)
-                else cell(catalogue, key, own)
-                for key in keys
-            ]
+            [name if own["final"] else f"{name} (not final)", *cells(model["task"], keys, own)]
             for name, own in named.items()
         ]
         return Grid(caption, ["From", *map(title, keys)], rows)
@@ -101,17 +92,8 @@ def span_blocks(report: Json) -> Iterator[Block]:
 
 
 def _local(time: str, zone: str) -> str:
-    local = datetime.fromisoformat(time).astimezone(UTC if zone == "UTC" else ZoneInfo(zone))
+    local = datetime.fromisoformat(time).astimezone(time_zone(zone))
     return f"{local:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
-
-
-def _bounded(key: str, figures: Json) -> bool:
-    return figures.get(key) is None and bool(figures.get(f"{key}_bounds"))
-
-
-def _known(key: str, figures: Json) -> str:
-    """The figure, or else its bounds."""
-    return number(figures[f"{key}_bounds" if _bounded(key, figures) else key], "money")
 
 
 def _during(result: Json) -> str:

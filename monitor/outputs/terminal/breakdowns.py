@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from monitor.config.settings import Task
 from monitor.metrics.binary import BINARY
 from monitor.metrics.binary.decisions import ALONE
-from monitor.metrics.figures import Catalogue
-from monitor.metrics.tasks import TASKS
+from monitor.outputs.formats import moment, number
 from monitor.outputs.glossary import DECISION_COLUMNS, SEGMENT_COLUMNS, title
 from monitor.outputs.report import Json
-from monitor.outputs.terminal.formats import moment, number
 from monitor.outputs.terminal.layout import Grid
-from monitor.outputs.terminal.windows import cell, only_bounds
+from monitor.outputs.terminal.windows import cells, only_bounds
 from monitor.summaries.windows import ALL
 
 _MOST_SEGMENTS = 10
@@ -40,12 +38,12 @@ def versions(model: Json) -> Grid:
     """The latest first. One with no final figures yet has its current ones, and says so."""
     blocked = only_bounds(model["windows"].get(ALL, {}))
     keys = SEGMENT_COLUMNS["blocked" if blocked else model["task"]].figures
-    catalogue, shown, rows = TASKS[model["task"]].catalogue, model["versions"][::-1], []
+    shown, rows = model["versions"][::-1], []
     for own in shown[:_MOST_SEGMENTS]:
-        figures = dict.fromkeys(keys) | (own["windows"] or own.get("current", {})).get(ALL, {})
-        cells = (_or_bounds(catalogue, key, figures) for key in keys)
+        figures = (own["windows"] or own.get("current", {})).get(ALL, {})
         name = own["version"] if own["windows"] else f"{own['version']} (not final)"
-        rows.append([name, moment(own["first_seen"]).partition(" ")[0], *cells])
+        since = moment(own["first_seen"]).partition(" ")[0]
+        rows.append([name, since, *cells(model["task"], keys, figures)])
     part = f"{len(rows)} of {len(shown)}, " if len(rows) < len(shown) else ""
     return Grid(
         f"By version, latest first ({part}window all)", ["Version", "Since", *_header(keys)], rows
@@ -68,7 +66,7 @@ def decisions(caption: str, heading: str, figures: Json) -> Grid:
 def _model_alone(window: Json) -> Grid:
     alone = window["model_alone"]
     sides = {"Production": window, f"Model alone, from {alone['threshold']:.15g}": alone}
-    rows = [[name, *(_or_bounds(BINARY, key, own) for key in ALONE)] for name, own in sides.items()]
+    rows = [[name, *cells("binary", ALONE, own)] for name, own in sides.items()]
     caption = "Production, and the model alone (window all)"
     return Grid(caption, ["Decided by", *map(title, ALONE)], rows)
 
@@ -108,25 +106,16 @@ def _segments(task: Task, field: str, window: Json) -> Grid:
     segments = {name: own | withheld for name, own in window["segments"][field].items()}
 
     def badness(name: str) -> tuple[bool, float, float]:
-        own = segments[name]
-        if worst == "cost_per_event" and None not in (
-            own["cost_per_event_interval"],
-            window[worst],
-        ):
-            labelled, usual = sum(own[k] for k in ("tp", "fp", "fn", "tn")), window[worst]
+        own, usual = segments[name], window.get(worst)
+        if worst == "cost_per_event" and own["cost_per_event_interval"] and usual is not None:
+            labelled = sum(own[k] for k in ("tp", "fp", "fn", "tn"))
             least = own["cost_per_event_interval"][0]
             return True, max(least - usual, 0) * labelled, (own[worst] - usual) * labelled
         return own[worst] is not None, 0, sign * (own[worst] or 0)
 
     names = sorted(segments, key=badness, reverse=True)[:_MOST_SEGMENTS]
-    catalogue = TASKS[task].catalogue
-    rows = [[name, *(_or_bounds(catalogue, key, segments[name]) for key in keys)] for name in names]
+    rows = [[name, *cells(task, keys, segments[name])] for name in names]
     shown = f"{len(names)} of {len(segments)}, " if len(names) < len(segments) else ""
     ranking = "Excess cost beyond chance" if worst == "cost_per_event" else title(worst)
     caption = f"By {field}, worst first: {ranking} ({shown}window all)"
     return Grid(caption, [field, *_header(keys)], rows)
-
-
-def _or_bounds(catalogue: Catalogue, key: str, figures: Json) -> str:
-    bounds = f"{key}_bounds"
-    return cell(catalogue, bounds if figures[key] is None and figures.get(bounds) else key, figures)

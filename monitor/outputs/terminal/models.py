@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from monitor.outputs.formats import score
 from monitor.outputs.glossary import CAVEATS, title
 from monitor.outputs.report import Json
 from monitor.outputs.terminal.breakdowns import breakdowns, decisions, versions
 from monitor.outputs.terminal.features import feature_blocks
-from monitor.outputs.terminal.formats import score
 from monitor.outputs.terminal.layout import Block, Paragraph
 from monitor.outputs.terminal.windows import by_window, current, only_bounds
 from monitor.summaries.windows import ALL

@@ -1,12 +1,13 @@
 """The table of figures, with a column for each window."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from monitor.config.settings import Task
 from monitor.metrics.figures import Catalogue
 from monitor.metrics.tasks import TASKS
-from monitor.outputs.glossary import title
+from monitor.outputs.formats import UNDEFINED, moment, number, score
+from monitor.outputs.glossary import WITHOUT_LABELS, title
 from monitor.outputs.report import Json
-from monitor.outputs.terminal.formats import UNDEFINED, moment, number, score
 from monitor.outputs.terminal.layout import Grid
 
 _GROUPS = (
@@ -28,7 +29,6 @@ _GROUPS = (
 )
 _ONLY_IF_ANY = ("unlabelled", "recall_estimate", "amount_recall")
 _FROM_HISTOGRAM = ("roc_auc", "average_precision")
-_CURRENT = ("events", "flag_rate", "mean_score")
 
 
 def by_window(caption: str, model: Json, windows: Json) -> Grid:
@@ -43,17 +43,11 @@ def by_window(caption: str, model: Json, windows: Json) -> Grid:
 
 def current(caption: str, windows: Json) -> Grid:
     """Few figures and many windows, so each window is a row."""
-    catalogue = TASKS["binary"].catalogue
     rows = [
-        [
-            name,
-            moment(own["start"]),
-            moment(own["end"]),
-            *(cell(catalogue, k, own) for k in _CURRENT),
-        ]
+        [name, moment(own["start"]), moment(own["end"]), *cells("binary", WITHOUT_LABELS, own)]
         for name, own in reversed(windows.items())
     ]
-    return Grid(caption, ["Window", "From", "To", *map(title, _CURRENT)], rows)
+    return Grid(caption, ["Window", "From", "To", *map(title, WITHOUT_LABELS)], rows)
 
 
 def only_bounds(window: Json) -> bool:
@@ -61,7 +55,7 @@ def only_bounds(window: Json) -> bool:
     return bool(window.get("recall_bounds")) and window["recall"] is None
 
 
-def cell(catalogue: Catalogue, key: str, window: Json) -> str:
+def _cell(catalogue: Catalogue, key: str, window: Json) -> str:
     value = window.get(key)
     if key in window.get("withheld", ()):
         return "withheld"
@@ -70,6 +64,13 @@ def cell(catalogue: Catalogue, key: str, window: Json) -> str:
     unit = catalogue.figures[key].unit if key in catalogue.figures else "weight"
     incomplete = unit == "money" and value is not None and window.get("cost_incomplete")
     return number(value, unit) + ("*" if incomplete else "")
+
+
+def cells(task: Task, keys: Iterable[str], figures: Json) -> Iterator[str]:
+    """Each figure, or where only its bounds are known, those."""
+    for key in keys:
+        bounded = figures.get(key) is None and figures.get(f"{key}_bounds")
+        yield _cell(TASKS[task].catalogue, f"{key}_bounds" if bounded else key, figures)
 
 
 def _ends(windows: list[Json]) -> list[list[str]]:
@@ -85,7 +86,7 @@ def _ends(windows: list[Json]) -> list[list[str]]:
 
 def _rows(catalogue: Catalogue, key: str, windows: list[Json]) -> Iterator[list[str]]:
     def row(name: str, own: str) -> list[str]:
-        return [name, *(cell(catalogue, own, window) for window in windows)]
+        return [name, *(_cell(catalogue, own, window) for window in windows)]
 
     if key not in windows[0] or (key in _ONLY_IF_ANY and not any(w[key] for w in windows)):
         return

@@ -1,20 +1,18 @@
-"""History's tables, made of any rows of the ledger, so that figures keep their one definition."""
+"""The table `scores`, made of any rows of the ledger, fine enough for exact ranking figures."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
+from monitor.analysis.counts import cells, outcomes
 from monitor.analysis.query import LedgerQuery, arrays_of
 from monitor.analysis.records import Records
 from monitor.arrays import Array, Floats, Ints
 from monitor.events.batch import Truth
-from monitor.labels.ledger.rows import text
-from monitor.metrics.figures import Fact
-from monitor.summaries.history import Span
 from monitor.summaries.scale import code_of
-from monitor.summaries.source import Scored, moments
+from monitor.summaries.source import moments
 from monitor.summaries.summary import Summary, merge
-from monitor.summaries.table import Series, Table, concat
+from monitor.summaries.table import Series, Table
 
 EXACT_SCORES = 2**18
 """So many distinct scores have a bin each: those of frauds first."""
@@ -22,46 +20,7 @@ _OTHER_SCORES = 2**13
 """Other events get about so many bins, which matter only for where a flag rate is reached."""
 _GRID = 32
 """Cells for each score that has a bin."""
-
-_CELLS = f"""
-    SELECT {{keys}}, truth, flagged,
-        if(score IS NULL, {Scored.NO:d}, {{scored:d}}) AS scored,
-        count(*)::DOUBLE AS events,
-        sum(w) AS weight,
-        coalesce(sum(w * amount), 0) AS amount,
-        sum(w * (amount IS NULL)::INT) AS unpriced,
-        (count(*) - count(amount))::DOUBLE AS unpriced_events,
-        sum(w * w) AS weight2,
-        coalesce(sum(w * w * amount), 0) AS weight2_amount,
-        coalesce(sum(w * amount * w * amount), 0) AS amount2,
-        coalesce(sum(w * score), 0) AS score
-    FROM (SELECT *, counted_weight AS w FROM ({{rows}})) GROUP BY ALL
-"""
-_CELL_KEYS = ("truth", "flagged", "scored", "final")
 _SCORE_SUMS = ("events", "weight", "amount", "unpriced")
-
-
-def cells(records: Records, model: str, rows: str, keys: str) -> str:
-    """SQL for the table `outcomes`. `keys` has the text `value`, and may have `final`."""
-    raw = records.snapshot.config.for_model(model).score_scale == "raw"
-    return _CELLS.format(rows=rows, keys=keys, scored=Scored.RAW if raw else Scored.PROBABILITY)
-
-
-def outcomes(query: LedgerQuery, sql: str, model: str, field: str = "") -> Table:
-    """The rows of `cells`, with a series for each value."""
-    if not len(rows := query.table(sql)):
-        return Table()
-    columns, values = arrays_of(rows), text(rows, "value")
-    keys = {name: columns.pop(name) for name in _CELL_KEYS if name in columns}
-    series = tuple(Series(model, field, value) for value in values.names)
-    return concat([Table({"series": values.codes} | keys, columns, {"series": series})])
-
-
-def truth_in_doubt(records: Records, model: str, span: Span) -> str:
-    """SQL for `truth`, where flagged events that are thought to be stopped count as such."""
-    if Fact.UNBLOCKED not in records.doubted(model, span):
-        return "truth"
-    return f"if(flagged AND truth = {Truth.UNLABELLED:d}, {Truth.WITHHELD:d}, truth)"
 
 
 class Histogram:
@@ -96,10 +55,8 @@ class Histogram:
         sums = {name: np.zeros(size * len(Truth)) for name in _SCORE_SUMS}
         low, high = np.full(size, np.inf), np.full(size, -np.inf)
         for rows in chunks:
-            bins, each = (
-                self.bins(rows["score"]),
-                moments(rows["counted_weight"], 1, rows["amount"]),
-            )
+            bins = self.bins(rows["score"])
+            each = moments(rows["counted_weight"], 1, rows["amount"])
             np.minimum.at(low, bins, rows["score"])
             np.maximum.at(high, bins, rows["score"])
             cell = bins * len(Truth) + rows["truth"]

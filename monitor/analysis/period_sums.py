@@ -13,7 +13,6 @@ from monitor.summaries.declare import TABLES
 from monitor.summaries.history import Span
 from monitor.summaries.source import Source
 from monitor.summaries.summary import Summary, Total, summarise
-from monitor.summaries.table import Series
 from monitor.time import format_time
 
 _WINDOWED = [name for name, declared in TABLES.items() if not declared.keep]
@@ -37,7 +36,7 @@ class PeriodSums:
         for number, piece in reversed(records.snapshot.pieces.items()):
             if inner.holds(piece.span):
                 part = records.pieces[number]
-                yield piece.span.start, part if segments else part.renamed(_without_segments)
+                yield piece.span.start, part if segments else part.without_segments()
         for batch in (batch for end in ends for batch in self._events(end)):
             if not segments:
                 batch = batch.with_predictions(lambda _, events: replace(events, segments={}))
@@ -115,7 +114,3 @@ def _bucket_cut_by(records: Records, time: int) -> Span | None:
     """A time before the first event, or after the last, cuts nothing."""
     bucket, amid = _widened(records, time), records.first < time <= records.snapshot.progress.clock
     return bucket if amid and not bucket.is_empty else None
-
-
-def _without_segments(series: Series) -> Series | None:
-    return None if series.field else series

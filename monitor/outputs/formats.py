@@ -8,10 +8,8 @@ from monitor.metrics.figures import Unit
 UNDEFINED = "\N{EN DASH}"
 _HUGE = 1e15
 
-Value = float | list[float] | None
 
-
-def number(value: Value, unit: Unit = "ratio") -> str:
+def number(value: float | list[float] | None, unit: Unit = "ratio") -> str:
     """
     >>> [number(value) for value in (0.51428, 0.00042, 0.99996, 0, [0.2, 0.4])]
     ['0.514', '0.000420', '0.99996', '0.000', '0.200-0.400']
