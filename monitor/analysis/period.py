@@ -55,7 +55,7 @@ def period_report(records: Records, asked: ReportQuestion) -> Json:
             for own in (*before, *periods)
         ]
     result = report(narrowed, segment_curves=asked.segment_curves)
-    whole = _figures(records, narrowed.summary(span), span, models)
+    whole = _figures(records, narrowed.summary(span).read(), span, models)
     for model in (model for model in models if not snapshot.refusal(model)):
         own = [row[model] for row in rows]
         previous = own.pop(0) if before else None

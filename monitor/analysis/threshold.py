@@ -129,13 +129,15 @@ def _from_history(
     records: Records, model: str, span: Span, field: str
 ) -> tuple[dict[str, Summary], Span]:
     with summing(records, [span], [model]) as sums:
-        total = sums.total(span).only(["outcomes", "scores"]).pooled(records.snapshot.shown_as)
+        every = sums.total(span).pooled(records.snapshot.shown_as)
+    scores = every["segment_scores" if field else "scores"]
+    total = Summary({"outcomes": every["outcomes"], "scores": scores})
     summaries = {
         own.value: total.map(lambda rows, own=own: rows.of(own)).renamed(lambda _: Series(model))  # type: ignore[misc]
         for own in sorted(total.series)
         if own[:2] == (model, field)
     }
-    whole = total["scores"].of(Series(model))
+    whole = every["scores"].of(Series(model))
     parts = sum(own["scores"]["events"].sum() for own in summaries.values() if own["scores"])
     if whole and parts != whole["events"].sum():
         raise InputError(f"History lacks the scores by {field} of this period. {KEEP_A_LEDGER}")

@@ -19,7 +19,7 @@ from monitor.metrics.figures import Fact, help_of
 from monitor.metrics.tasks import TASKS
 from monitor.summaries.history import Span
 from monitor.summaries.store import Store
-from monitor.summaries.summary import Summary, Total
+from monitor.summaries.summary import Summary, Tables
 from monitor.summaries.table import Series, Table
 
 
@@ -38,7 +38,7 @@ class Context:
     config: Config
     progress: Progress
     first_seen: int
-    totals: Mapping[Span, Total]
+    totals: Mapping[Span, Tables]
     """Of every window, maybe without segments. `ALWAYS` is among them."""
     final: Span
     """Of the final window `all`."""

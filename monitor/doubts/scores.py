@@ -134,5 +134,5 @@ def _share(curve: Curve, bins: Bools) -> float:
 
 def _curve(context: Context) -> Curve:
     """Costly, so it is only asked for where the means give a reason."""
-    summary = context.totals[ALWAYS].read()
+    summary = context.totals[ALWAYS]
     return BinaryView(summary, [Series(context.model)], context.config, final=False).curve

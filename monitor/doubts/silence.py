@@ -110,7 +110,7 @@ def flagged_unlabelled(context: Context) -> Iterator[Grounds]:
 
 def _silent_at_the_top(context: Context, flagged: float) -> float:
     """How many of the highest scores have far fewer labels than as many just below them."""
-    scores = context.totals[context.final].read()["scores"]
+    scores = context.totals[context.final]["scores"]
     scores = scores.renamed(lambda own: own if own == Series(context.model) else None)
     curve = Curve(scores and scores.take(scores["truth"] != Truth.WITHHELD), 1)
     events = curve.bins("events")[0].cumsum()

@@ -1,6 +1,6 @@
 """A frozen picture of the engine, from which every output is made."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal
@@ -27,7 +27,7 @@ from monitor.metrics.window import Window
 from monitor.state.schema import Counts
 from monitor.summaries.history import History, Piece, Span
 from monitor.summaries.layout import layout_at
-from monitor.summaries.summary import Summary, Total
+from monitor.summaries.summary import Summary, Tables, Total
 from monitor.summaries.table import Series, between
 from monitor.summaries.windows import (
     ALL,
@@ -53,7 +53,7 @@ class Snapshot:
     """The first prediction that is no stray."""
     spans: dict[str, Spans]
     """By model."""
-    totals: dict[Span, Total]
+    totals: Mapping[Span, Tables]
     pieces: dict[int, Piece]
     trend: Summary
     versions: dict[str, dict[str, Span]]
@@ -71,7 +71,7 @@ class Snapshot:
     """Drops or pools series."""
     version: int
     """Changes whenever the history does."""
-    _shown: dict[Span, Summary] = field(default_factory=dict, init=False)
+    _shown: dict[Span, Tables] = field(default_factory=dict, init=False)
 
     def sources(self) -> Iterator[SourceStatus]:
         for name, own in self.progress.sources.items():
@@ -127,9 +127,7 @@ class Snapshot:
                     trend=self.trend,
                     layout=layout,
                     bursts=self.bursts[model],
-                    suspects=between(
-                        self.suspects[model].read()["suspects"], *self._days(name, span)
-                    ),
+                    suspects=between(self.suspects[model]["suspects"], *self._days(name, span)),
                 )
                 yield basis, name, window
 
@@ -155,9 +153,9 @@ class Snapshot:
         )
         return ours == theirs
 
-    def summary(self, span: Span) -> Summary:
+    def summary(self, span: Span) -> Tables:
         if span not in self._shown:
-            self._shown[span] = self.totals[span].read().pooled(self.shown_as)
+            self._shown[span] = self.totals[span].pooled(self.shown_as)
         return self._shown[span]
 
 

@@ -83,7 +83,7 @@ class Bursts:
     def dispersion(self, start: int, end: int, series: Sequence[Series] = ()) -> Dispersion:
         """Of the events with `start <= time < end`; by default, of the whole model. It is measured
         on their entities, or on those of the weeks before, or on how the hours have varied."""
-        every, whole = self.entities.read()["bursts"], Series(self.model)
+        every, whole = self.entities["bursts"], Series(self.model)
         by_hours = self._from_periods(end)
         end = min(end, int(every["time"][-1]) + 1) if every else end
         recent = between(every, end - _MEMORY, end)
@@ -118,7 +118,7 @@ class Bursts:
 
     def _from_periods(self, end: int) -> Dispersion:
         """From the whole days before the end."""
-        if not (every := self.periods.read()["periods"]):
+        if not (every := self.periods["periods"]):
             return Dispersion()
         end = min(end - 1, int(every["time"][-1])) // DAY * DAY
         if end not in self._by_day:

@@ -13,7 +13,7 @@ import numpy as np
 from monitor.arrays import Bools, Floats, Ints, ranges, sum_into
 from monitor.config.settings import Config
 from monitor.metrics.bursts import Dispersion
-from monitor.summaries.summary import Summary
+from monitor.summaries.summary import Summary, Tables
 from monitor.summaries.table import Series, Table
 
 Value = Floats | tuple[Floats, Floats]
@@ -64,7 +64,7 @@ class TaskView:
 
     def __init__(
         self,
-        summary: Summary,
+        summary: Summary | Tables,
         series: list[Series],
         config: Config,
         final: bool = True,

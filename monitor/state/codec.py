@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 def encode(value: object) -> bytes:
     packed = msgspec.msgpack.encode(value, enc_hook=_encode_numpy)
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(packed)
+    return zstandard.ZstdCompressor(level=-1, write_checksum=True).compress(packed)
 
 
 def decode(data: bytes, kind: type[T]) -> T:

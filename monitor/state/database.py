@@ -11,6 +11,7 @@ import numpy as np
 
 from monitor.errors import StateError
 from monitor.state import codec
+from monitor.state.format_1 import migrated_piece
 from monitor.state.schema import FORMAT, State
 from monitor.summaries.summary import Summary
 
@@ -58,6 +59,8 @@ class Database:
             state = migrate(data)
             self._connection.execute("BEGIN")
             _from_format_1(self._connection)
+        for number in state.engine.history.pieces:
+            self.pieces[number] = migrated_piece(self.pieces[number])
         self.save(state)
         return state
 

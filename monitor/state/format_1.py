@@ -34,8 +34,8 @@ _CERTAIN = 20
 
 
 def migrated(config: Config, settings: Tree, directory: Path | None, data: bytes) -> State:
-    """The history's pieces are the same in format 2. Of the settings, only a digest was kept, and
-    each model's threshold: the others are taken as they are. Raises ValueError for damage."""
+    """Of the settings, only a digest was kept, and each model's threshold: the others are taken
+    as they are. Raises ValueError for damage."""
     old = codec.decode(data, Tree)
     delays, watch = old["delays"] or {}, old["watch"] or {"models": {}, "log": {"entries": []}}
     engine = {key: old[key] for key in ("counts", "positions", "watermark", "label_watermark")}
@@ -65,6 +65,14 @@ def migrated(config: Config, settings: Tree, directory: Path | None, data: bytes
         as_it_was = config.model_copy(update={"models": config.models | models})
         state.ledger = migrate_ledger(as_it_was, directory, old["ledger"])
     return state
+
+
+def migrated_piece(piece: Summary) -> Summary:
+    """The histograms of segments were in one table with those of models."""
+    both = piece.only(["scores"])
+    segments = both.renamed(lambda series: series if series.field else None)["scores"]
+    apart = {"scores": both.without_segments()["scores"], "segment_scores": segments}
+    return merge([Summary(piece.tables | apart)])
 
 
 def remove_old_files(directory: Path) -> None:

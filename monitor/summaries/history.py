@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import chain
 from typing import NamedTuple, Protocol
 
 from monitor.summaries.declare import TABLES
 from monitor.summaries.layout import Layout
-from monitor.summaries.summary import DeferredTotal, Summary, Total, merge, too_many
-from monitor.summaries.table import Series
+from monitor.summaries.summary import Deferred, Summary, Tables, Total, merge, together, too_many
+from monitor.summaries.table import Series, Table
 
 FOREVER = 2**62
 
@@ -71,11 +71,13 @@ class History:
         self._store, self._kept_as = store, kept_as
         self._unsettled: list[Summary] = []
         self._totals: dict[Span, Total] = {}
+        self._recent: dict[tuple[Span, ...], Total] = {}
+        """What these totals have yet to be given. It is merged once for all of them."""
 
     def add(self, summary: Summary, layout: Layout) -> None:
         if summary.rows:
             self._unsettled.append(summary)
-        if too_many(self._unsettled):
+        if too_many([own.rows for own in self._unsettled]):
             self.settle(layout)
 
     def settle(self, layout: Layout) -> None:
@@ -91,8 +93,8 @@ class History:
         for span, parts in buckets.items():
             summary = Total(*parts).read()
             self._put(span, summary)
-            held = {own: total for own, total in self._totals.items() if own.holds(span)}
-            self._totals |= {own: total.plus(summary) for own, total in held.items()}
+            if held := tuple(own for own in self._totals if own.holds(span)):
+                self._recent[held] = self._recent.get(held, Total()).plus(summary)
         self._merge_pieces(layout)
 
     def edge_before(self, time: int) -> int:
@@ -104,36 +106,54 @@ class History:
         starts = (piece.span.start for piece in self.state.pieces.values())
         return min((start for start in starts if start > time), default=FOREVER)
 
-    def totals(self, spans: Iterable[Span]) -> dict[Span, Total]:
+    def totals(self, spans: Iterable[Span]) -> dict[Span, Tables]:
         """The settled events of each span. Totals are kept for the next call, to be added to."""
         wanted = sorted(set(spans), key=lambda span: span.end - span.start)
-        for span in wanted:
-            if span not in self._totals:
-                self._totals[span] = self._build(span)
-        self._totals = {span: self._pooled(self._totals[span]) for span in wanted}
-        return dict(self._totals)
+        kept = (*self._totals.values(), *self._recent.values())
+        if self._totals.keys() != set(wanted) or self._needs_pooling(*kept):
+            self._hand_out_recent()
+            for span in wanted:
+                if span not in self._totals:
+                    self._totals[span] = self._build(span)
+            self._totals = {span: self._pooled(self._totals[span]) for span in wanted}
+        return {
+            span: together([total, *(new for held, new in self._recent.items() if span in held)])
+            for span, total in self._totals.items()
+        }
 
-    def deferred(self, spans: Collection[Span]) -> tuple[dict[Span, Total], dict[Span, Total]]:
+    def deferred(self, spans: Collection[Span]) -> tuple[dict[Span, Tables], dict[Span, Tables]]:
         """For a history that no longer changes: the totals, and the same without segments, which
         are nearly all of the cost. Each is made only if it is read."""
 
-        def whole(span: Span) -> Total:
-            return self.totals([*self._totals, span])[span]
+        def whole(span: Span, name: str) -> Table:
+            return self.totals([*self._totals, span])[span][name]
 
+        @cache
         def of_models(span: Span) -> Total:
             numbers = (n for n, piece in self.state.pieces.items() if span.holds(piece.span))
             return reduce(Total.plus, (self._store[n].without_segments() for n in numbers), Total())
 
+        def own(span: Span, name: str) -> Table:
+            return of_models(span)[name]
+
         return (
-            {span: DeferredTotal(partial(whole, span)) for span in spans},
-            {span: DeferredTotal(partial(of_models, span)) for span in spans},
+            {span: Deferred(partial(whole, span)) for span in spans},
+            {span: Deferred(partial(own, span)) for span in spans},
         )
 
-    def _pooled(self, total: Total) -> Total:
+    def _hand_out_recent(self) -> None:
+        for held, recent in self._recent.items():
+            added = recent.read()
+            self._totals |= {s: total.plus(added) for s, total in self._totals.items() if s in held}
+        self._recent = {}
+
+    def _needs_pooling(self, *totals: Total) -> bool:
         """Later parts can wait until they have been merged into the first."""
-        if any(self._kept_as(own) != own for part in total.parts[:1] for own in part.series):
-            return Total(total.read().pooled(self._kept_as))
-        return total
+        firsts = (first.series for total in totals for first, *_ in list(total.parts.values()))
+        return any(self._kept_as(series) != series for series in set().union(*firsts))
+
+    def _pooled(self, total: Total) -> Total:
+        return Total(total.read().pooled(self._kept_as)) if self._needs_pooling(total) else total
 
     def _build(self, span: Span) -> Total:
         """From the known total inside the span that leaves the least to be read."""

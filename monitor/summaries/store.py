@@ -49,7 +49,7 @@ class Store:
         return list(self._timelines(name))
 
     def timeline(self, name: str, model: str = NO_MODEL) -> Table:
-        return self.total(name, model).read()[name]
+        return self.total(name, model)[name]
 
     def total(self, name: str, model: str) -> Total:
         """A timeline as it stands, at no cost until it is read."""
@@ -61,7 +61,7 @@ class Store:
 
     def take(self, name: str, model: str) -> list[Table]:
         """Hands over the rows of a timeline that is read only once."""
-        return [part[name] for part in self._timelines(name).pop(model, _Timeline()).total.parts]
+        return list(self._timelines(name).pop(model, _Timeline()).total.parts.get(name, ()))
 
     def age(self, horizon: Horizon, models: Collection[str]) -> None:
         """Lets go of what is past the horizon, and of the timelines of any other model."""
@@ -70,7 +70,7 @@ class Store:
                 if model != NO_MODEL and model not in models:
                     del self._filed[name][model]
                 elif declared.keep and own.rows_added > _AGED_AFTER * own.rows_kept:
-                    kept = concat([declared.keep(own.total.read()[name], horizon)])
+                    kept = concat([declared.keep(own.total[name], horizon)])
                     self._filed[name][model] = _Timeline(
                         Total(Summary({name: kept})), own.latest, len(kept)
                     )
@@ -83,14 +83,14 @@ class Store:
     def _add_timelines(self, summary: Summary) -> None:
         for name in (name for name in summary.tables if TABLES[name].keep):
             self._unfiled[name].append(summary.only([name]))
-            if too_many(self._unfiled[name]):
+            if too_many([own.rows for own in self._unfiled[name]]):
                 self._thin(name, self._timelines(name).values())
 
     def _thin(self, name: str, timelines: Collection[_Timeline]) -> None:
         piled_up = sum(own.rows_added - own.rows_thinned for own in timelines)
         if (thin := TABLES[name].thin) and piled_up > _MOST_UNJUDGED_ROWS:
             for own in timelines:
-                own.total = Total(Summary({name: thin(own.total.read()[name])}))
+                own.total = Total(Summary({name: thin(own.total[name])}))
                 own.rows_thinned = own.rows_added
 
     def _timelines(self, name: str) -> dict[str, _Timeline]:

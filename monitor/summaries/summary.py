@@ -1,5 +1,6 @@
 """All that is remembered of some events. The summary of two batches is the merge of theirs."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -80,39 +81,75 @@ def summarise(source: Source, names: Collection[str] = TABLES.keys()) -> Summary
 
 
 def merge(summaries: Iterable[Summary]) -> Summary:
-    parts, tables = list(summaries), {}
-    for name, declared in TABLES.items():
-        if rows := concat(declared.conformed(part[name]) for part in parts):
-            tables[name] = declared.compact(rows)
-    return Summary(tables)
+    parts = list(summaries)
+    tables = {name: _merged(name, (part[name] for part in parts)) for name in TABLES}
+    return Summary({name: rows for name, rows in tables.items() if rows})
 
 
-class Total:
-    """Summaries that are merged when they are first read, by whichever thread, so that adding one
-    costs next to nothing."""
+def _merged(name: str, parts: Iterable[Table]) -> Table:
+    rows = concat(map(TABLES[name].conformed, parts))
+    return rows and TABLES[name].compact(rows)
 
-    def __init__(self, *parts: Summary) -> None:
-        self.parts = parts
+
+class Tables(ABC):
+    """A summary whose tables are each made when first read, by whichever thread. Most of the rows
+    are in the histograms of segments, which a scrape never reads."""
+
+    @abstractmethod
+    def __getitem__(self, name: str) -> Table: ...
 
     def read(self) -> Summary:
-        if len(parts := self.parts) != 1:
-            self.parts = parts = (merge(parts),)
-        return parts[0]
+        return Summary({name: rows for name in TABLES if (rows := self[name])})
+
+    def pooled(self, rename: Callable[[Series], Series | None]) -> "Tables":
+        return Deferred(lambda name: Summary({name: self[name]}).pooled(rename)[name])
+
+
+class Deferred(Tables):
+    def __init__(self, make: Callable[[str], Table]) -> None:
+        self._make = cache(make)
+
+    def __getitem__(self, name: str) -> Table:
+        return self._make(name)
+
+
+class Total(Tables):
+    """Summaries that are merged when they are read, so that adding one costs next to nothing."""
+
+    def __init__(self, *summaries: Summary) -> None:
+        self.parts: dict[str, tuple[Table, ...]] = {}
+        for summary in summaries:
+            self._add(summary)
+
+    def __getitem__(self, name: str) -> Table:
+        return self._merge(name)
 
     def plus(self, summary: Summary) -> "Total":
-        parts = self.parts
-        return Total(self.read(), summary) if too_many(parts[1:]) else Total(*parts, summary)
+        for name in summary.tables:
+            if too_many([len(part) for part in self.parts.get(name, ())[1:]]):
+                self._merge(name)
+        total = Total()
+        total.parts = dict(self.parts)
+        total._add(summary)
+        return total
+
+    def _merge(self, name: str) -> Table:
+        if len(parts := self.parts.get(name, (Table(),))) > 1:
+            self.parts[name] = parts = (_merged(name, parts),)
+        return parts[0]
+
+    def _add(self, summary: Summary) -> None:
+        for name, rows in summary.tables.items():
+            if rows:
+                self.parts[name] = (*self.parts.get(name, ()), rows)
 
 
-class DeferredTotal(Total):
-    """Its parts are not even fetched until it is read."""
-
-    def __init__(self, fetch: Callable[[], Total]) -> None:
-        self._fetch = cache(fetch)
-
-    def read(self) -> Summary:
-        return self._fetch().read()
+def together(totals: Sequence[Tables]) -> Tables:
+    if len(totals) == 1:
+        return totals[0]
+    return Deferred(lambda name: Total(*(Summary({name: own[name]}) for own in totals))[name])
 
 
-def too_many(summaries: Sequence[Summary]) -> bool:
-    return len(summaries) > _PARTS_AT_ONCE or sum(s.rows for s in summaries) > _ROWS_AT_ONCE
+def too_many(rows: Sequence[int]) -> bool:
+    """Of parts with so many rows each, to leave them unmerged."""
+    return len(rows) > _PARTS_AT_ONCE or sum(rows) > _ROWS_AT_ONCE

@@ -108,7 +108,7 @@ class BinaryView(TaskView):
     @cached_property
     def curve(self) -> Curve:
         """Empty for a segment whose histogram was not kept throughout."""
-        rows = self.counted("scores")
+        rows = self.counted("segment_scores" if self.series[0].field else "scores")
         scored = self.cells["weight"][..., Scored.NO + 1 :].sum(axis=(1, 2, 3))
         whole = np.isclose(self.columns(rows)["weight"], scored, atol=0)
         whole |= [not series.field for series in self.series]

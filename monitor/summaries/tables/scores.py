@@ -14,6 +14,8 @@ batching, order nor labels change them.
 import numpy as np
 
 from monitor.arrays import Bools, Ints, group_rows, ranges, sort_within
+from monitor.events.batch import BinaryEvents
+from monitor.memo import once
 from monitor.summaries.declare import windowed
 from monitor.summaries.scale import code_of
 from monitor.summaries.source import Source
@@ -22,6 +24,7 @@ from monitor.summaries.table import Table, concat, series_of
 MODEL_BINS = 4096
 SEGMENT_BINS = 256
 
+_KEYS = ("truth", "low", "high", "magnitude")
 _SUMS = ("events", "weight", "amount", "unpriced")
 _LEVELS = 65
 _TOP_SHARE = 8
@@ -55,19 +58,37 @@ def compact(table: Table) -> Table:
     return Table({key: keys[key] for key in table.keys}, cells.sums(table.sums), table.names)
 
 
-@windowed(("truth", "low", "high", "magnitude"), _SUMS, compact=compact)
+@windowed(_KEYS, _SUMS, compact=compact)
 def scores(source: Source) -> Table:
+    """Of each model as a whole."""
+    return _histograms(source, slice(1))
+
+
+@windowed(_KEYS, _SUMS, compact=compact)
+def segment_scores(source: Source) -> Table:
+    return _histograms(source, slice(1, None))
+
+
+def _histograms(source: Source, kinds: slice) -> Table:
     if not (events := source.batch.binary):
         return Table()
-    code, buckets = code_of(events.score), source.binary_buckets
+    code, buckets = _codes(events), source.binary_buckets
     starts, piece = np.unique(source.piece(events.time[buckets.example]), return_inverse=True)
     keys = {"bucket": piece[buckets.of_row], "truth": events.truth, "low": code, "high": code}
     keys["magnitude"] = source.magnitude
     sums = {name: source.moments[name] for name in _SUMS}
     counted = ~np.isnan(events.score) & (events.weight > 0)
-    each = (Table({"series": own} | keys, sums, {"series": n}) for own, n in series_of(events))
+    each = (
+        Table({"series": codes} | keys, sums, {"series": names})
+        for codes, names in series_of(events)[kinds]
+    )
     table = concat(compact(rows if counted.all() else rows.take(counted)) for rows in each)
     return table and table.with_keys(bucket=starts[table["bucket"]])
+
+
+@once
+def _codes(events: BinaryEvents) -> Ints:
+    return code_of(events.score)
 
 
 def _bin_openings(low: Ints, high: Ints, sizes: Ints, budget: Ints) -> Bools:
