@@ -4,82 +4,32 @@ Blocks of offsets are cut into samples, and river's Page-Hinkley test compares e
 reference of those before it. The test is not stored: it is run anew over the few since then.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 from msgspec import field, structs
 
-from monitor.alerts import measures
 from monitor.alerts.blocks import BlockQueue
 from monitor.alerts.detector import Finding, Readiness, View
 from monitor.alerts.drifts import LEAST_OWN_COST
-from monitor.alerts.measures import BINARY, COST, MISS_PRICE, Measure, within
-from monitor.alerts.sequential import SHARE, cusum
+from monitor.alerts.jumps import JUMPS, Column, Jump, usual_loss
+from monitor.alerts.measures import COST, MISS_PRICE, within
+from monitor.alerts.sequential import cusum
 from monitor.alerts.timelines import Cells
-from monitor.arrays import Floats, Ints, quotient, ratio
-from monitor.events.batch import Outcome
-from monitor.metrics.definitions import RECALL
+from monitor.arrays import Floats, Ints, ratio
 from monitor.state.cache import Cache
 from monitor.time import DAY, HOUR, UNDATED
 
 _FEWEST, _REFERENCE = 24, 256
 """Samples' worth of events before anything is judged, and samples that are judged against."""
+_FEWEST_SAMPLES = 4
+"""A block may make one large sample, and it takes a few to show their noise."""
 _LEAST_BURST = 3.5
 """Whatever has been measured, one card's frauds must not pass for a collapse."""
 _EVIDENCE = 7.0, 10.0
 """The range of the log-likelihood ratio that an alarm needs."""
 _RECOVERY_STEP, _RECOVERY = 0.9, 4.0
-_MOST_LOSS = 6
-"""Times the usual one, so that no single loss raises an alarm."""
-_MOST_FLAGGED = 0.7
-"""A model that flags more than this, and used to flag less than half as much, has broken."""
-
-
-class Column(IntEnum):
-    TIME = 0
-    COUNT = 1
-    HARM = 2
-    EXPOSURE = 3
-    EVENTS = 4
-    COST = 5
-    LABELLED = 6
-    MISS_COST = 7
-
-
-@dataclass(frozen=True)
-class Jump:
-    alert: str
-    measure: Measure
-    counted: tuple[Outcome, ...]
-    size: int
-    """So many of those make a sample."""
-    targets: Callable[[float], list[float]]
-    """From the usual level, those that are looked for."""
-    brief: Callable[[float], list[float]] = lambda _: []
-    """Smaller ones, which a daily cycle could cause. They apply among samples within an hour."""
-
-
-JUMPS = (
-    Jump("cost_rise", COST, tuple(RECALL), 8, lambda _: [], lambda cost: [3 * cost]),
-    Jump("error_rise", measures.ERRORS, (Outcome.ERROR,), 8, lambda _: [], lambda mae: [2 * mae]),
-    Jump(
-        "recall_drop",
-        measures.MISSES,
-        tuple(RECALL),
-        8,
-        lambda missed: [1 - (1 - missed) * left for left in (0.1, 0.5)],
-        lambda missed: [1 - (1 - missed) * 0.75],
-    ),
-    Jump(
-        "flag_rate_shift",
-        measures.FLAGS,
-        BINARY,
-        64,
-        lambda flags: [0.95] * (2 * flags < _MOST_FLAGGED),
-    ),
-)
 
 
 def _no_samples() -> Floats:
@@ -184,16 +134,13 @@ class _Search:
     def run(self, time: Ints, cells: Cells) -> Iterator[tuple[int, Finding]]:
         """Each finding, with the block that led to it."""
         view, memory, (samples, blocks) = self.view, self.memory, self._cut(time, cells)
-        at, stop = 0, len(samples)
         since, resolution = view.normal_since(self.jump.alert)
         if view.starts_anew(self.jump.alert, memory.normal_since) and time[-1] >= since:
-            at = int(np.searchsorted(samples[:, Column.TIME], since))
+            at, block = samples[:, Column.TIME].searchsorted(since), int(time.searchsorted(since))
             yield from self._scan(samples[:at], blocks)
-            memory.normal_since = since
-            yield from (
-                (int(time.searchsorted(since)), own) for own in self._start_anew(since, resolution)
-            )
-        yield from self._scan(samples[at:stop], blocks[at:])
+            memory.normal_since, samples, blocks = since, samples[at:], blocks[at:]
+            yield from ((block, finding) for finding in self._start_anew(since, resolution))
+        yield from self._scan(samples, blocks)
 
     def _cut(self, time: Ints, cells: Cells) -> tuple[Floats, Ints]:
         """The samples that these blocks complete, and the block that ends each."""
@@ -213,11 +160,11 @@ class _Search:
     def _scan(self, samples: Floats, blocks: Ints) -> Iterator[tuple[int, Finding]]:
         memory, at = self.memory, 0
         while at < len(samples):
-            used, resolution = (
-                self._await_recovery(memory.alarm, samples[at:])
-                if memory.alarm
-                else (self._await_jump(samples[at:]), None)
-            )
+            if memory.alarm:
+                used, resolution = self._await_recovery(memory.alarm, samples[at:])
+            else:
+                wait = self._await_jump if len(memory.reference) else self._await_reference
+                used, resolution = wait(samples[at:]), None
             at += used
             if memory.alarm:
                 found = self._findings(memory.alarm, int(samples[at - 1, Column.TIME]), resolution)
@@ -227,27 +174,31 @@ class _Search:
     def _start_anew(self, time: int, resolution: str) -> Iterator[Finding]:
         if self.memory.alarm:
             yield from self._findings(self.memory.alarm, time, resolution)
-        self.memory.alarm, self.memory.reference, self.memory.recent = (
-            None,
-            _no_samples(),
-            _no_samples(),
-        )
+        self.memory.alarm = None
+        self.memory.reference = self.memory.recent = _no_samples()
+
+    def _await_reference(self, samples: Floats) -> int:
+        """Like the other two, returns how many of the samples it has used."""
+        memory, had = self.memory, len(self.memory.recent)
+        recent = np.concatenate([memory.recent, samples[:_FEWEST]])
+        enough = recent[:, Column.COUNT].cumsum() >= _FEWEST * self.jump.size
+        enough[: max(had, _FEWEST_SAMPLES - 1)] = False
+        if not enough.any():
+            memory.recent = recent
+            return len(recent) - had
+        memory.reference, memory.recent = recent[: enough.argmax() + 1], _no_samples()
+        return len(memory.reference) - had
 
     def _await_jump(self, samples: Floats) -> int:
         """The reference takes in what has passed, but for the end, where a jump may have begun."""
-        memory, had = self.memory, len(self.memory.recent)
-        room = max(len(memory.reference) * (1 + (len(memory.reference) >= _REFERENCE)), 4, had + 1)
-        recent = np.r_[memory.recent, samples[: (room if len(memory.reference) else had + 1) - had]]
-        if not len(memory.reference):
-            enough = len(recent) > 3 and recent[:, Column.COUNT].sum() >= _FEWEST * self.jump.size
-            memory.reference, memory.recent = (
-                (recent, recent[:0]) if enough else (recent[:0], recent)
-            )
-        elif found := self._test(recent, had):
-            recent, memory.recent = recent[:found], recent[:0]
+        memory, had, known = self.memory, len(self.memory.recent), len(self.memory.reference)
+        room = max(known * (1 + (known >= _REFERENCE)), had + 1)
+        recent = np.concatenate([memory.recent, samples[: room - had]])
+        if found := self._test(recent, had):
+            recent, memory.recent = recent[:found], _no_samples()
         elif len(recent) == room:
             passed = room - min(room // 3, _FEWEST)
-            memory.reference = np.r_[memory.reference, recent[:passed]][-_REFERENCE:]
+            memory.reference = np.concatenate([memory.reference, recent[:passed]])[-_REFERENCE:]
             memory.recent = recent[passed:]
         else:
             memory.recent = recent
@@ -256,13 +207,11 @@ class _Search:
     def _test(self, recent: Floats, had: int) -> int | None:
         """After how many of the samples a test fires, if one does."""
         jump, family, reference = self.jump, self.jump.measure.family, self.memory.reference
-        usual, time = _usual(reference, family is SHARE), reference[:, Column.TIME]
+        usual, time = jump.usual(reference), reference[:, Column.TIME]
         if not usual > 0:
             return None
-        values, burst = self._values(recent, usual), self._burst(usual)
-        each = reference[:, Column.COUNT].mean() / max(
-            burst, _LEAST_BURST * (1 if family is SHARE else usual)
-        )
+        values, burst = jump.values(recent, reference, usual), self._burst(usual)
+        each = reference[:, Column.COUNT].mean() / max(burst, _LEAST_BURST * jump.unit(usual))
         level = family.link(usual) + 1 / np.sqrt(each * len(reference) * family.variance(usual))
         days = len(JUMPS) * self.view.days_per_false_alarm("sudden")
         evidence = np.clip(np.log(len(time) * days * DAY / max(np.ptp(time), 1)) - 1, *_EVIDENCE)
@@ -270,9 +219,7 @@ class _Search:
         fired = []
         for targets, stop in (jump.targets, len(values)), (jump.brief, within_the_hour):
             for step in (family.link(target) - family.link(usual) for target in targets(usual)):
-                line, threshold = family.even(level, step), evidence / step / each
-                if jump.measure is measures.FLAGS:
-                    line, threshold = max(line, _MOST_FLAGGED), 0.75
+                line, threshold = jump.limits(family.even(level, step), evidence / step / each)
                 if end := _page_hinkley(values[:stop], usual, line, threshold):
                     start = int(np.r_[0, (values[:end] - line).cumsum()].argmin())
                     fired.append((max(end, had + 1), start))
@@ -281,35 +228,18 @@ class _Search:
         end, start = min(fired)
         began = max(np.r_[time[-1], recent[:, Column.TIME]][start], self.view.began)
         if not self._one_entity(int(began), recent[start:end]):
-            cost = _usual_loss(*reference[:, [Column.COST, Column.LABELLED]].T)
+            cost = usual_loss(*reference[:, [Column.COST, Column.LABELLED]].T)
             alarm = self.memory.alarm = self._alarm(int(began), usual, float(cost), burst)
             alarm.bad = recent[start:end].sum(0)
             dearer = ratio(*alarm.bad[[Column.COST, Column.LABELLED]]) > (1 + LEAST_OWN_COST) * cost
             alarm.costs = bool(dearer) and jump.alert == "recall_drop"
         return end
 
-    def _values(self, samples: Floats, usual: float) -> Floats:
-        values = quotient(samples[:, Column.HARM], samples[:, Column.EXPOSURE], usual)
-        if self.jump.measure.family is not SHARE:
-            return np.minimum(values, _MOST_LOSS * usual)
-        # A model that fails leaves frauds as far apart as they were. A card being tested does not.
-        apart = (
-            quotient(own[:, Column.EVENTS], own[:, Column.COUNT])
-            for own in (samples, self.memory.reference)
-        )
-        now, before = apart
-        trust = (
-            np.minimum(quotient(4 * now, float(np.median(before)), 1.0), 1) ** 3
-            if len(before)
-            else 1
-        )
-        return usual + (values - usual) * (trust if self.jump.measure.needs_labels else 1)
-
     def _burst(self, usual: float) -> float:
         """From the differences between neighbouring groups of samples, which hold a burst whole."""
         reference = self.memory.reference
         group = max(len(reference) // _FEWEST, 1)
-        sums = np.convolve(self._values(reference, usual), np.ones(group), "valid")
+        sums = np.convolve(self.jump.values(reference, reference, usual), np.ones(group), "valid")
         variance = np.mean((sums[group:] - sums[:-group]) ** 2) / (2 * group)
         return float(
             variance * reference[:, Column.COUNT].mean() / self.jump.measure.family.variance(usual)
@@ -322,25 +252,17 @@ class _Search:
 
     def _alarm(self, start: int, usual: float, cost: float, burst: float) -> JumpAlarm:
         family, nothing = self.jump.measure.family, np.zeros(len(Column))
-        least = 1 if family is SHARE else usual
-        line = max(
-            float(family.even(family.link(usual), _RECOVERY_STEP)),
-            usual + 0.03 * least,
-        )
-        return JumpAlarm(
-            start, usual, cost, _RECOVERY_STEP / max(burst, least), line, nothing, nothing
-        )
+        unit = self.jump.unit(usual)
+        line = max(float(family.even(family.link(usual), _RECOVERY_STEP)), usual + 0.03 * unit)
+        gain = _RECOVERY_STEP / max(burst, unit)
+        return JumpAlarm(start, usual, cost, gain, line, nothing, nothing)
 
     def _await_recovery(self, alarm: JumpAlarm, samples: Floats) -> tuple[int, str | None]:
         samples = samples[:_REFERENCE]
-        steps = (
-            alarm.gain
-            * samples[:, Column.COUNT]
-            * (alarm.line - self._values(samples, alarm.usual))
-        )
-        recovery = cusum(
-            alarm.recovery, np.minimum(steps, _RECOVERY / 3) * (samples[:, Column.EXPOSURE] > 0)
-        )
+        values = self.jump.values(samples, self.memory.reference, alarm.usual)
+        steps = alarm.gain * samples[:, Column.COUNT] * (alarm.line - values)
+        steps = np.minimum(steps, _RECOVERY / 3) * (samples[:, Column.EXPOSURE] > 0)
+        recovery = cusum(alarm.recovery, steps)
         over = np.flatnonzero(recovery > _RECOVERY)
         used = int(over[0]) + 1 if len(over) else len(samples)
         if bad := int(np.flatnonzero(recovery[:used] == 0).max(initial=-1)) + 1:
@@ -379,21 +301,6 @@ class _Search:
         if alarm.costs:
             figures = {"baseline": alarm.usual_cost, "current": COST.shown(cost, labelled)}
             yield structs.replace(finding, alert="cost_rise", **figures)
-
-
-def _usual(reference: Floats, is_share: bool) -> float:
-    """A share has half an event of each kind added."""
-    harm, exposure = reference[:, Column.HARM], reference[:, Column.EXPOSURE]
-    if not is_share:
-        return _usual_loss(harm, exposure)
-    half = quotient(exposure.sum(), reference[:, Column.COUNT].sum()) / 2
-    return float(ratio(harm.sum() + half, exposure.sum() + 2 * half))
-
-
-def _usual_loss(harm: Floats, exposure: Floats) -> float:
-    """Without the largest, which may be a freak."""
-    rest = harm.argsort()[:-1]
-    return float(ratio(harm[rest].sum(), exposure[rest].sum()))
 
 
 def _page_hinkley(values: Floats, usual: float, line: float, threshold: float) -> int | None:
