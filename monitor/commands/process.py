@@ -1,6 +1,8 @@
 """Process-wide settings, which a command may make and the library must not."""
 
+import atexit
 import ctypes
+import gc
 import io
 import logging
 import os
@@ -14,6 +16,8 @@ def prepare_process() -> None:
     # Nothing here multiplies large matrices, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _keep_freed_memory()
+    # Looking for cycles among the libraries' objects would add a tenth to a short run.
+    atexit.register(gc.freeze)
     # A thread that is back from NumPy would otherwise wait 5 ms for its next call.
     sys.setswitchinterval(0.0005)
     # A console in cp1252 or ASCII cannot show every name.

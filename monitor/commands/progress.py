@@ -1,5 +1,6 @@
 """A progress bar on standard error, once reading has taken long enough to want one."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,13 +20,12 @@ def progress_bar() -> Iterator[Callable[[float], None]]:
             from rich.console import Console
             from rich.progress import Progress
 
-            console = Console(stderr=True)
-            bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+            bar = Progress(console=Console(stderr=True), transient=True)
             task = stack.enter_context(bar).add_task("Reading", total=1)
             return lambda share: bar.update(task, completed=share)
 
         def update(share: float) -> None:
-            if time.monotonic() - started > _QUIET_SECONDS:
+            if sys.stderr.isatty() and time.monotonic() - started > _QUIET_SECONDS:
                 shown()(share)
 
         yield update

@@ -1,7 +1,11 @@
 """What the service needs of anything that brings events."""
 
+from typing import TYPE_CHECKING
+
 from monitor.engine.pipeline import Pipeline
-from monitor.outputs.prometheus.families import Families
+
+if TYPE_CHECKING:  # A report is spared the import.
+    from monitor.outputs.prometheus.families import Families
 
 STEP_SECONDS = 0.5
 """The longest that a step waits."""
@@ -20,7 +24,7 @@ class Feed:
         """Why events cannot be read, if so. Called from any thread."""
         return None
 
-    def add_metrics(self, families: Families) -> None:
+    def add_metrics(self, families: "Families") -> None:
         """Series about the feed itself. Called from any thread."""
 
     def before_save(self) -> None:
