@@ -84,7 +84,7 @@ class MissJump(Jump):
             quotient(own[:, Column.EVENTS], own[:, Column.COUNT]) for own in (samples, reference)
         )
         trust = np.minimum(quotient(4 * now, float(np.median(before)), 1.0), 1) ** 3
-        return usual + (values - usual) * trust
+        return np.asarray(usual + (values - usual) * trust)
 
 
 class FlagJump(Jump):
