@@ -109,6 +109,18 @@ class Alerting:
             self._progress = replace(progress, watermark=self._state.watermark)
             self._step()
 
+    def rewind(self, progress: Progress) -> None:
+        """The clocks had leapt ahead by mistake. What was found there is void, and detectors
+        learn again, or they would wait until the stream has got that far."""
+        state, now = self._state, max(progress.watermark, progress.label_watermark)
+        state.watermark, state.closed_until = progress.watermark, UNDATED
+        state.log[:] = [own for own in state.log if (own.episode.opened or UNDATED) <= now]
+        self._log = EpisodeLog(state.log)
+        for name, model in state.models.items():
+            model.caches, model.retired = {}, False
+            model.last_seen = min(model.last_seen, progress.watermark - HOUR)
+            self._wake(name, model)
+
     def notice(self, added: Summary) -> None:
         for code, rows in (
             added["traffic"].split("series") if self._state.closed_until > UNDATED else ()

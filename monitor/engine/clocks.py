@@ -50,12 +50,13 @@ def clocks_of(batch: Batch) -> Clocks:
     clocks, known = Clocks(), []
     for events in batch.predictions.values():
         events = events.take((events.offset != NO_OFFSET) & events.own_time)
-        by_partition = {name: latest_of(events.time[rows]) for name, rows in _partitions(events)}
-        own = Clocks(together(by_partition.values()), _earliest(events.time))
-        own.predictions, own.models = by_partition, events.periods()
+        latest = {name: latest_of(events.time[rows]) for name, rows in by_partition(events)}
+        own = Clocks(together(latest.values()), _earliest(events.time))
+        own.predictions, own.models = latest, events.periods()
         merge_clocks(clocks, own)
     if labels := batch.labels:
-        clocks.labels = {name: latest_of(labels.time[rows]) for name, rows in _partitions(labels)}
+        labels = labels.take(np.full(len(labels), labels.own_time))
+        clocks.labels = {name: latest_of(labels.time[rows]) for name, rows in by_partition(labels)}
         clocks.sources = {name: latest_of(times) for name, times in labels.times_by_source()}
         known.append(labels.time)
     elif (binary := batch.binary) and binary.offset[0] != NO_OFFSET:
@@ -65,6 +66,11 @@ def clocks_of(batch: Batch) -> Clocks:
 
 
 def merge_clocks(own: Clocks, other: Clocks) -> None:
+    for kind, partitions in other.wrong.items():
+        joint = [own.latest] if kind == "predictions" else own.sources.values()
+        for name, wrong in partitions.items():
+            for times in (getattr(own, kind)[name], *joint):
+                times[:] = [time for time in times if time not in wrong]
     for name in ("latest", "earliest", "earliest_label"):
         setattr(own, name, together([getattr(own, name), getattr(other, name)]))
     for kind in ("predictions", "labels", "sources"):
@@ -107,7 +113,7 @@ def with_arrival_times(events: BinaryEvents, before: Mapping[str, Times]) -> Bin
     """On a topic joined upstream, a truth became known no sooner than a quorum of the events
     before it in its partition were made."""
     arrived, own = events.time.copy(), np.where(events.own_time, events.time, UNDATED)
-    for name, rows in _partitions(events):
+    for name, rows in by_partition(events):
         earlier = before.get(name, [])[-QUORUM:]
         times = np.concatenate([[UNDATED], np.array(earlier, np.int64), own[rows]])
         reached = np.maximum.accumulate(times)
@@ -117,7 +123,7 @@ def with_arrival_times(events: BinaryEvents, before: Mapping[str, Times]) -> Bin
     return replace(events, label_time=arrived)
 
 
-def _partitions(rows: Rows) -> Iterator[tuple[str, Ints | slice]]:
+def by_partition(rows: Rows) -> Iterator[tuple[str, Ints | slice]]:
     codes, names = rows.partition.codes, rows.partition.names
     if len(names) == 1:
         yield from [(names[0], slice(None))] if len(codes) else []

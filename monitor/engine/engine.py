@@ -14,6 +14,7 @@ from monitor.engine.clocks import (
     watermark,
 )
 from monitor.engine.delta import Delta, Reading, added
+from monitor.engine.leaps import LEAP
 from monitor.events.progress import Progress, SourceProgress
 from monitor.labels.delays import Delays, Extent
 from monitor.labels.gaps import Gaps
@@ -90,23 +91,32 @@ class Engine:
             read = watermark(clocks, reading.positions, config.kafka.topics)
         if config.labels and not reading.labels_joined:
             read = UNDATED  # Repeats are still counted, and no alert may judge them.
-        # The clock goes back when a stream's first events turn out to have been strays.
+        # A clock goes back when the times that had moved it turn out to have been wrong.
+        came_back = state.watermark - self.clock > LEAP
         state.watermark = min(max(state.watermark, read), self.clock)
         if reading.labels_joined:
-            for name in config.label_sources:
-                self._move_source(name, reading)
+            if any([self._move_source(name, reading) for name in config.label_sources]):  # noqa: C419
+                came_back, state.label_watermark = True, UNDATED
             labelled = complete_until(self._sources(reading), reading.tallies, self.clock)
             state.label_watermark = max(state.label_watermark, labelled)
             self._gaps.joined(reading.positions or {}, reading.label_hours)
         self.progress = self._progress(reading)
+        if came_back:
+            self.alerting.rewind(self.progress)
 
-    def _move_source(self, name: str, reading: Reading) -> None:
+    def _move_source(self, name: str, reading: Reading) -> bool:
+        """True if it has gone back."""
         marks, files = self.state.source_watermarks, reading.files.get(name, SourceProgress())
         time = source_watermark(self.state.clocks, reading.positions, self.config, name)
         if self._as_of is not None or (time == UNDATED and reading.positions is None):
             time = self.clock  # Labels with no times are taken as complete.
-        if time is not None and files.faults == ():
-            marks[name] = max(marks.get(name, UNDATED), time, min(files.watermark, self.clock))
+        if time is None or files.faults != ():
+            return False
+        time, mark = max(time, min(files.watermark, self.clock)), marks.get(name, UNDATED)
+        latest = time_of(self.state.clocks.sources.get(name, []))
+        came_back = latest > UNDATED and mark - max(time, latest) > LEAP
+        marks[name] = time if came_back else max(mark, time)
+        return came_back
 
     def _sources(self, reading: Reading) -> dict[str, SourceProgress]:
         marks, files = self.state.source_watermarks, reading.files

@@ -22,6 +22,7 @@ from monitor.engine.clocks import (
 from monitor.engine.delta import Delta, Reading, delta_of, positions_after
 from monitor.engine.engine import Engine
 from monitor.engine.label_files import LabelFiles
+from monitor.engine.leaps import without_leaps
 from monitor.engine.meaning import changes_of
 from monitor.engine.overlap import FingerprintStore, Overlap
 from monitor.engine.snapshot import Snapshot, take_snapshot
@@ -109,6 +110,10 @@ class Pipeline:
         batch = self._categories.screen(batch)
         if self._as_of is not None:
             batch = batch.up_to(self._as_of)
+        if input == "topic":
+            batch, undoing = without_leaps(batch, self._state.courses, self.clocks)
+            if undoing.wrong:
+                self._send(Delta(clocks=undoing))
         if input == "topic" and batch.binary and not self.config.labels:
             batch = replace(batch, binary=with_arrival_times(batch.binary, self.clocks.predictions))
         size = batch.size

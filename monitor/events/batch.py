@@ -96,6 +96,9 @@ class Rows:
     """`topic/3`, or a file's name."""
     offset: Ints
     """Rises within a partition. The row number, in a file."""
+    own_time: Bools | bool = True
+    """False where the time is to move no clock: the record's stands in, which on a topic that runs
+    behind is far ahead, or it has proved wrong."""
 
     def __len__(self) -> int:
         return len(self.time)
@@ -120,8 +123,6 @@ class Events(Rows):
     model: Text
     segments: dict[str, Text]
     weight: Floats
-    own_time: Bools | bool = True
-    """False where the record's time stands in. On a topic that runs behind, that is far ahead."""
 
     def periods(self) -> dict[str, tuple[int, int]]:
         """The first and the last time of each model."""

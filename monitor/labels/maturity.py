@@ -16,6 +16,9 @@ TAIL = 0.01
 ENOUGH = 5
 """Fewer late labels than this are strays."""
 FIRST_MISS_WITHIN = 30 * DAY
+_OUTCOMES = [Count.MISSED, Count.CAUGHT, Count.FALSE_ALARM]
+_MIX_VARIES = 3
+"""Times, by which an outcome's share of the traffic may differ from one period to another."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,9 @@ def _slowest(lateness: Table) -> Lateness | None:
     counts = np.zeros((len(lateness.series), len(Count), int(lateness["bin"].max()) + 1))
     np.add.at(counts, (lateness["series"], lateness["kind"], lateness["bin"]), lateness["count"])
     # A reversal takes a fraud back at a later age than it came.
-    counts = np.maximum(counts, 0)
+    counts = _without_resent(np.maximum(counts, 0))
     at_least = counts[..., ::-1].cumsum(axis=-1)[..., ::-1]
-    outcomes = at_least[:, [Count.MISSED, Count.CAUGHT, Count.FALSE_ALARM]]
+    outcomes = at_least[:, _OUTCOMES]
     late = outcomes[_later_than_traffic(outcomes, at_least[:, [Count.SEEN]]).any(axis=-1)]
     if not len(late):
         return None
@@ -57,10 +60,24 @@ def _slowest(lateness: Table) -> Lateness | None:
     return Lateness(delay_bin_edge(int(last_bin)), _misses_seen(counts.sum(axis=(0, 2))))
 
 
+def _without_resent(counts: Floats) -> Floats:
+    """Late events with the mix of all traffic are a piece of it that was held up or sent again.
+    They bias nothing, so they count as prompt."""
+    outcomes, traffic = counts[:, _OUTCOMES], counts[:, [Count.SEEN]]
+    kinds = np.concatenate([outcomes, traffic - outcomes.sum(axis=1, keepdims=True)], axis=1)
+    usual = traffic * np.nan_to_num(ratio(kinds.sum(axis=-1), traffic.sum(axis=-1)))[..., None]
+    noise = 3 * np.sqrt(np.abs(usual))
+    alike = (kinds <= _MIX_VARIES * usual + noise) & (kinds >= usual / _MIX_VARIES - noise)
+    resent = counts * (alike.all(axis=1) & (kinds[:, -1] > usual[:, -1] / _MIX_VARIES))[:, None]
+    rest: Floats = counts - resent
+    rest[..., 0] += resent.sum(axis=-1)
+    return rest
+
+
 def _misses_seen(count: Floats) -> bool:
     """Few misses may be only the quickest. So may any number, where no passed event is ever
     declared legitimate: then nothing says that a case is closed."""
-    cleared = count[Count.LABELLED] - count[[Count.MISSED, Count.CAUGHT, Count.FALSE_ALARM]].sum()
+    cleared = count[Count.LABELLED] - count[_OUTCOMES].sum()
     return bool(count[Count.MISSED] >= max(ENOUGH, count[Count.CAUGHT] / 10) and cleared > 0)
 
 

@@ -54,6 +54,27 @@ class Clocks:
     models: dict[str, Period] = field(default_factory=dict)
     sources: dict[str, Times] = field(default_factory=dict)
     """Of labels, by source."""
+    wrong: dict[str, dict[str, Times]] = field(default_factory=dict)
+    """In a delta: the times to take out of `predictions` and `labels`."""
+
+
+class Stretch(NamedTuple):
+    """A period in which a partition's times have no long gap."""
+
+    start: int
+    end: int
+    rows: int
+    offset: int
+    """Of the first of them to come."""
+
+
+@dataclass
+class Course:
+    """The times that one partition has gone through."""
+
+    stretches: list[Stretch] = field(default_factory=list)
+    votes: int = 0
+    """By how many its latest rows say that it goes on from before a gap."""
 
 
 @dataclass(frozen=True)
@@ -266,6 +287,7 @@ class State:
     engine: EngineState = field(default_factory=EngineState)
     names: Names = field(default_factory=Names)
     counted: Counted = field(default_factory=Counted)
+    courses: dict[str, Course] = field(default_factory=dict)
     entity_key: bytes = b""
     """Random, and never in the ledger's files. A state that is not stored needs none."""
     label_files: dict[str, SourceFiles] = field(default_factory=dict)
