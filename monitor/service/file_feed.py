@@ -125,3 +125,4 @@ def _of_sources(config: Config, given: Collection[tuple[str, ...]]) -> Iterator[
             source = FileSource(config, name)
             for file, version in source.versions().items():
                 yield source.read(file, version, wall_clock(), whole=True)
+            source.judge()

@@ -61,7 +61,12 @@ class Watcher:
                 self._faults.pop(name, None)
                 self._read[name] = file.version
                 yield file
-        yield Look(source.name, dict(self._read), tuple(self._faults.values()))
+        faults = tuple(self._faults.values())
+        try:
+            source.judge()
+        except InputError as error:
+            faults += (str(error),)
+        yield Look(source.name, dict(self._read), faults)
 
 
 class Watching:

@@ -1,10 +1,15 @@
 """Refuses an input whose rejects would bias the figures."""
 
 from collections import Counter
+from collections.abc import Iterable
+from typing import Self
 
 from monitor.errors import InputError
 from monitor.events.batch import Batch, Truth
 from monitor.events.reasons import BIASING_SHARE, ROUNDED_ID
+
+STRAY_REJECTS = 4
+"""In one file of several, so that a stray line in a tiny part does not refuse them all."""
 
 
 class Losses:
@@ -13,6 +18,15 @@ class Losses:
         self._name, self._negligible = name, negligible
         self._kept, self._lost = Counter[str](), Counter[str]()
         self._hints: dict[str, str] = {}
+
+    @classmethod
+    def of_all(cls, name: str, parts: Iterable[Self]) -> Self:
+        whole = cls(name)
+        for part in parts:
+            whole._kept += part._kept
+            whole._lost += part._lost
+            whole._hints = part._hints | whole._hints
+        return whole
 
     def add(self, batch: Batch) -> None:
         self._kept["rows"] += batch.size or len(batch.labels or ())

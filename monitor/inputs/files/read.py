@@ -12,12 +12,10 @@ from monitor.events.fields import Sources
 from monitor.inputs.files.copies import without_copies
 from monitor.inputs.files.dates import orders_shown
 from monitor.inputs.files.file import File
-from monitor.inputs.files.losses import Losses
+from monitor.inputs.files.losses import STRAY_REJECTS, Losses
 from monitor.inputs.files.paths import STDIN, expand
 
 _SAMPLED = 10
-_NEGLIGIBLE_REJECTS = 4
-"""In one file of several, so that a stray line in a tiny part does not refuse them all."""
 
 
 def read_files(
@@ -80,7 +78,7 @@ def _read(
     total, done, of_all = max(1, sum(sizes.values())), 0, Losses("The input")
     for path, size in sizes.items():
         file = files[path]
-        of_file = Losses(file.name, _NEGLIGIBLE_REJECTS if len(sizes) > 1 else 0)
+        of_file = Losses(file.name, STRAY_REJECTS if len(sizes) > 1 else 0)
         for batch in file.batches(now, date_order):
             for losses in (of_file, of_all) if str(path) != STDIN else ():
                 losses.add(batch)

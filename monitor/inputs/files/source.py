@@ -11,10 +11,9 @@ import numpy as np
 
 from monitor.config.settings import Config
 from monitor.events.deliveries import Delivery, Versions
-from monitor.events.reasons import HANDFUL
 from monitor.inputs.files.dates import orders_shown
 from monitor.inputs.files.file import File
-from monitor.inputs.files.losses import Losses
+from monitor.inputs.files.losses import STRAY_REJECTS, Losses
 from monitor.inputs.files.stream import is_plain_text
 
 if TYPE_CHECKING:
@@ -28,6 +27,8 @@ _DATE = re.compile(
 class FileSource:
     def __init__(self, config: Config, name: str) -> None:
         self.name, self._config = name, config
+        self._losses: dict[str, Losses | None] = {}
+        """Of each file that is there. None until it has been read."""
 
     @cached_property
     def _place(self) -> "Place":
@@ -38,6 +39,7 @@ class FileSource:
     def versions(self) -> Versions:
         """Raises InputError."""
         files = self._place.files()
+        self._losses = {name: self._losses.get(name) for name in files}
         return {name: (own.size, (own.mtime_ns or 0) // 1000) for name, own in files.items()}
 
     def read(self, name: str, version: tuple[int, int], now: int, *, whole: bool) -> Delivery:
@@ -48,10 +50,12 @@ class FileSource:
             size = copy.stat().st_size if whole else _cut_to_lines(copy)
             file = File(copy, self._config, (self.name,), named=False, name=name)
             batches = list(file.batches(lambda: now, lambda: orders_shown(file.timestamps())))
-        losses = Losses(name, HANDFUL if any(own.labels for own in batches) else 0)
+        one_of_several = len(self._losses) > 1 and any(own.labels for own in batches)
+        losses = Losses(name, STRAY_REJECTS if one_of_several else 0)
         for batch in batches:
             losses.add(batch)
         losses.judge()
+        self._losses[name] = losses
         named = _end_of_date(self._place.below(name) or Path(name).name)
         return Delivery(
             source=self.name,
@@ -61,6 +65,11 @@ class FileSource:
             is_dated=named is not None,
             batches=batches,
         )
+
+    def judge(self) -> None:
+        """Raises InputError if all files have been read, and their stray rejects add up."""
+        if all(self._losses.values()):
+            Losses.of_all(f"Source {self.name}", filter(None, self._losses.values())).judge()
 
 
 def _cut_to_lines(path: Path) -> int:

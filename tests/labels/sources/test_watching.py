@@ -97,6 +97,29 @@ def test_a_ruined_file_holds_its_source_and_no_other_file(tmp_path):
         assert source["complete_until"].startswith("2026-01-07")
 
 
+def test_a_few_rejects_that_are_a_tenth_of_a_source_hold_it(tmp_path):
+    def write(name, good, bad):
+        rows = [f"{name}{n},opened,2026-01-05,10.1\n" for n in range(good)]
+        (tmp_path / "in" / name).write_text("".join([HEADER, *rows, ",opened,,10.1\n" * bad]))
+
+    def refusal():
+        (tmp_path / "p.csv").write_text("id,timestamp,score\na0,2026-01-01,0.9\n")
+        (tmp_path / "c").write_text(json.dumps(settings(chargebacks={"path": f"{tmp_path}/in"})))
+        return monitor("report", tmp_path / "p.csv", "-c", tmp_path / "c").error
+
+    with running(tmp_path) as run:
+        write("a", 8, 2)
+        source = run.look()
+        assert (source["received"], len(source["faults"])) == (0, 1)
+        assert "2 of its 10 rows" in refusal()
+        write("a", 8, 0)
+        write("b", 3, 2)
+        assert "2 of its 13 rows" in run.look()["faults"][0]
+        assert "Source chargebacks: 2 of its 13 rows" in refusal()
+        write("c", 30, 0)
+        assert (run.look()["faults"], refusal()) == ([], None)
+
+
 def test_the_state_forgets_files_that_are_gone_and_rows_long_unseen(tmp_path):
     with running(tmp_path) as run:
         for number in range(30):
