@@ -71,4 +71,4 @@ PLAIN_LOOP = Peer("the plain loop", _script("plain_loop.py"), most_events=400_00
 QUIX = Peer("Quix Streams", _script("quix_count.py", _quix_python), 400_000, key=b"all")
 TUNED_SCRIPT = Peer("the tuned script", _script("tuned_script.py"))
 FLINK = Peer("Flink SQL", _flink, warm_up=0.25)
-FLINK_JOIN = Peer("Flink SQL's join", _flink, most_events=2_000_000, warm_up=0.25)
+FLINK_JOIN = Peer("Flink SQL's join", _flink, warm_up=0.25)

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from monitor.arrays import Array, Bools, Floats, Hashes, Ints
 from monitor.config.settings import FEED, Task
+from monitor.events.buffers import from_numpy
 
 DEFAULT_MODEL = "default"
 NO_VALUE = "(none)"
@@ -114,7 +115,7 @@ def _take(column: Any, rows: Array) -> Any:
     if isinstance(column, dict):
         return {name: _take(values, rows) for name, values in column.items()}
     if isinstance(column, pa.Array):
-        return column.filter(rows) if rows.dtype == bool else column.take(rows)
+        return (column.filter if rows.dtype == bool else column.take)(from_numpy(rows))
     return column if isinstance(column, str | bool | None) else column[rows]
 
 

@@ -28,12 +28,18 @@ def siphash(words: Hashes, key: bytes) -> Hashes:
     """SipHash-1-3 of each word, under a key of 16 bytes. Its results are stored."""
     v = np.repeat((_INITIAL ^ np.frombuffer(key * 2, "<u8"))[:, None], len(words), axis=1)
 
+    def rotate(lane: Hashes, bits: int) -> None:
+        wrapped = lane >> 64 - bits
+        lane <<= bits
+        lane |= wrapped
+
     def scramble() -> None:
         for a, b, bits in ((0, 1, 13), (2, 3, 16), (2, 1, 17), (0, 3, 21)):
             v[a] += v[b]
-            v[b] = (v[b] << bits | v[b] >> 64 - bits) ^ v[a]
+            rotate(v[b], bits)
+            v[b] ^= v[a]
             if b == 1:
-                v[a] = v[a] << 32 | v[a] >> 32
+                rotate(v[a], 32)
 
     for block in (words, np.uint64(8 << 56)):
         v[3] ^= block

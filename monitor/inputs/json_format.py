@@ -203,9 +203,10 @@ def _in_braces(messages: pa.Array) -> Bools:
     """The end of a line may follow."""
     data, edges = buffers.contents(messages)
     first, last = edges[:-1], edges[1:] - 1
-    for ending in b"\n\r":
-        last -= buffers.bytes_at(data, last) == ending
     starts, ends = buffers.bytes_at(data, first), buffers.bytes_at(data, last)
+    for line_end in b"\n\r":
+        if (rows := ends == line_end).any():
+            ends = buffers.bytes_at(data, last := last - rows)
     braced: Bools = (first < last) & (starts == ord("{")) & (ends == ord("}"))
     return braced
 

@@ -103,18 +103,17 @@ class _Fields:
 
 def _record_starts(data: bytes, firsts: Ints, sizes: Ints, counts: Ints) -> Ints:
     """A record's length leads to the next, so we step through the k-th of all batches at once."""
-    view = np.frombuffer(data, np.uint8)
+    view, shifted = np.frombuffer(data, np.uint8), np.frombuffer(data, np.uint8, offset=1)
     starts = np.empty(counts.sum(), np.int64)
     order = np.argsort(-counts, kind="stable")
     at, ends = firsts[order], (firsts + sizes)[order]
     slot, counts = (np.cumsum(counts) - counts)[order], counts[order]
     together = int(counts[_FEW_BATCHES]) if len(counts) > _FEW_BATCHES else 0
-    pairs = np.ndarray(len(data) - 1, "<u2", data, strides=(1,))
     try:
         for k, active in enumerate(np.searchsorted(-counts, -np.arange(together)).tolist()):
             here = at[:active]
             starts[slot[:active] + k] = here
-            step = _RECORD_SIZE[pairs[here]]
+            step = _RECORD_SIZE.take(shifted.take(here).astype(np.intp) << 8 | view.take(here))
             here += step if np.count_nonzero(step) == active else _record_sizes(view, here)
         for batch in np.flatnonzero(counts > together).tolist():
             rest = slice(slot[batch] + together, slot[batch] + counts[batch])
