@@ -1,6 +1,5 @@
 """The real process on a broker."""
 
-import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
@@ -9,22 +8,15 @@ from itertools import count
 import numpy as np
 import pytest
 
+from tests.support.forked import AlwaysSavingMonitor
 from tests.support.process import Monitor
 from tests.support.programs import free_port
 from tests.support.streams import START
 
-ALWAYS_SAVING = """
-from monitor.commands.cli import main
-from monitor.service.loop import Chore
-Chore.is_due = lambda *_: True
-main()
-"""
-"""So that kills land in saves."""
 
-
-def monitor_on(broker, topic, **settings):
+def monitor_on(broker, topic, kind=Monitor, **settings):
     kafka = broker.settings(topic).model_dump(exclude_none=True)
-    return Monitor("run", settings={"kafka": kafka} | settings)
+    return kind("run", settings={"kafka": kafka} | settings)
 
 
 def events(rng, size, recall=0.8, fraud_rate=0.05):
@@ -88,7 +80,6 @@ def test_putting_a_field_name_right_loses_nothing(broker):
 @contextmanager
 def killed_under_load(monitor, kills, produce):
     rng = np.random.default_rng(2)
-    monitor.command[:3] = [sys.executable, "-c", ALWAYS_SAVING]
     produce()
     with monitor:
         for _ in range(kills):
@@ -96,7 +87,7 @@ def killed_under_load(monitor, kills, produce):
             time.sleep(rng.uniform(0, 0.7))
             monitor.kill()
             monitor.start()
-        yield monitor
+        yield
 
 
 def test_fifty_kills_under_load_lose_and_double_nothing(real_broker):
@@ -106,10 +97,10 @@ def test_fifty_kills_under_load_lose_and_double_nothing(real_broker):
         rows.extend(events(rng, 2000))
         real_broker.produce(topic, rows[-2000:])
 
-    with killed_under_load(monitor_on(real_broker, topic), 50, produce) as monitor:
-        assert monitor.wait_until_accepted(len(rows)).value("monitor_events_accepted_total") == len(
-            rows
-        )
+    monitor = monitor_on(real_broker, topic, AlwaysSavingMonitor)
+    with killed_under_load(monitor, 50, produce):
+        scrape = monitor.wait_until_accepted(len(rows))
+        assert scrape.value("monitor_events_accepted_total") == len(rows)
         assert confusion(monitor) == outcomes(rows)
 
 
@@ -129,9 +120,8 @@ def test_kills_lose_and_double_nothing_with_late_labels(real_broker):
         real_broker.produce(topic, predictions + predictions[:50])
 
     labels = {"topics": [label_topic], "unlabelled": "legit", "flagged": "allowed"}
-    with killed_under_load(
-        monitor_on(real_broker, topic, labels=labels, maturity="1d"), 8, produce
-    ) as monitor:
+    monitor = monitor_on(real_broker, topic, AlwaysSavingMonitor, labels=labels, maturity="1d")
+    with killed_under_load(monitor, 8, produce):
         real_broker.produce(
             label_topic, [{"id": "none", "label": 1, "timestamp": START + 30 * 86400}] * 50
         )

@@ -83,8 +83,14 @@ class Server:
 
     def start(self):
         """Returns once it answers `probe`, if it has one. Also after `kill` or `terminate`."""
+        self.process = self.spawn()
+        if self.probe:
+            url = self.url + self.probe  # Until it listens, asking costs it nothing.
+            self.wait_until(lambda: self.get(self.probe).status == 200, what=url, interval=0.03)
+
+    def spawn(self):
         with (self.folder / "log").open("a") as log:
-            self.process = subprocess.Popen(
+            return subprocess.Popen(
                 self.command,
                 cwd=self.folder,
                 env=self.environment,
@@ -92,8 +98,6 @@ class Server:
                 stdout=log,
                 stderr=log,
             )
-        if self.probe:
-            self.wait_until(lambda: self.get(self.probe).status == 200, what=self.url + self.probe)
 
     def get(self, path, headers=None):
         """Any status is returned, not raised."""
@@ -105,7 +109,7 @@ class Server:
         with response:
             return Response(response.status, response.read().decode())
 
-    def wait_until(self, condition, timeout=90, *, what=None):
+    def wait_until(self, condition, timeout=90, *, what=None, interval=0.2):
         """The first true value of `condition()`. Fails at once, with the log, if it has exited."""
 
         def check():
@@ -113,7 +117,7 @@ class Server:
             return condition()
 
         try:
-            return wait_until(check, timeout, what=what, interval=0.2)
+            return wait_until(check, timeout, what=what, interval=interval)
         except AssertionError as error:
             error.add_note(self.log())
             raise
