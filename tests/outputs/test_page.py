@@ -177,6 +177,14 @@ def test_blocked_traffic_shows_bounds(page, show):
     assert value(page, "#final", "recall") == f"0.0% to {most:.1%}"
 
 
+def test_bounds_that_all_but_meet_are_drawn_as_boldly_as_a_line(page, show):
+    show(samples.three_way())
+    bounds = page.locator("#trend-cost_per_event .band.edged").first
+    assert bounds.get_attribute("d")
+    expect(bounds).to_have_css("stroke", "rgb(34, 89, 209)")
+    expect(bounds).to_have_css("opacity", "1")
+
+
 def test_decisions_the_estimate_and_bounded_curves(page, show):
     show(report := samples.three_way())
     page.click("#window-all")

@@ -72,6 +72,8 @@ def _words() -> Json:
         },
         "segments": {name: own._asdict() for name, own in glossary.SEGMENT_COLUMNS.items()},
         "decisions": glossary.DECISION_COLUMNS,
+        "compared": glossary.COMPARED,
+        "without_labels": glossary.WITHOUT_LABELS,
         "alone": ALONE,
         "outcomes": {name: glossary.title(name) for name in ("tp", "fn", "fp", "tn")},
         "alerts": {

@@ -7,6 +7,8 @@ const SILENCES = {
   down: "Alerts are not known",
 };
 
+const TINTS = { page: "alarmed", ticket: "unsure" };
+
 function doubtsSection({ models }) {
   const items = Object.entries(models).flatMap(([model, { doubts }]) =>
     doubts.map(({ reason, message, start, end }) =>
@@ -46,7 +48,7 @@ function alertsSection(report, intake) {
     : open.length
       ? `${counted(open.length, "incident")} ${open.length === 1 ? "is" : "are"} open`
       : (silence ?? "No incident is open");
-  const tint = open[0]?.severity === "page" ? "alarmed" : open.length || silence ? "unsure" : "";
+  const tint = TINTS[open[0]?.severity] ?? (silence ? "unsure" : "");
   return el(
     `section.card.${tint}`,
     { id: "alerts" },

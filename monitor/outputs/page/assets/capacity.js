@@ -56,7 +56,7 @@ function capacityAdvice(shown) {
   return answered(adviceFor(shown, view.share), (own) => {
     const row = (name, figures) => [
       name,
-      present(figures.threshold) ? score(figures.threshold) : UNDEFINED,
+      score(figures.threshold),
       number(figures.flagged_per_day, "weight"),
       ...CHOSEN.map((key) => [
         figure("binary", key, figures),
@@ -64,12 +64,7 @@ function capacityAdvice(shown) {
       ]),
     ];
     const rows = [["All", own], ...Object.entries(own.segments ?? {})].map((pair) => row(...pair));
-    const header = [
-      "Within capacity",
-      "Threshold",
-      "Flagged a day",
-      ...CHOSEN.map((key) => titled("binary", key)),
-    ];
+    const header = ["Within capacity", "Threshold", "Flagged a day", ...headings("binary", CHOSEN)];
     return el(
       "div.field",
       { id: "advice" },

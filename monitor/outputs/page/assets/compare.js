@@ -1,20 +1,11 @@
 // Two models or versions, judged on the same transactions at an equal flag rate.
 
-const JUDGED = ["roc_auc", "average_precision", "recall", "cost_per_event"];
-
 function compareSection(shown) {
   if (shown.model.task !== "binary") return null;
   if (LIVE) return chosenPair(shown);
   const saved = (SAVED.answers ?? []).filter(([path]) => path === "compare");
-  return (
-    saved.length > 0 &&
-    card(
-      "compare",
-      "Compare",
-      null,
-      saved.map(([, , own]) => comparison(own)),
-    )
-  );
+  const tables = saved.map(([, , result]) => comparison(result));
+  return tables.length > 0 && card("compare", "Compare", null, tables);
 }
 
 /** At first the model and another, or else its two latest versions. */
@@ -45,7 +36,7 @@ function chosenPair(shown) {
 
 function comparison(result) {
   const { a, b, paired } = result;
-  const rows = JUDGED.map((key) => {
+  const rows = WORDS.compared.map((key) => {
     const { unit } = declared("binary", key);
     const difference = `${key}_difference`;
     return [
@@ -55,20 +46,9 @@ function comparison(result) {
       signed(result[`${difference}_interval`], unit),
     ];
   });
-  const own = (title, ...values) => [title, ...values, "", ""];
-  if (paired)
-    rows.push(
-      own(
-        "Frauds that only it catches",
-        ...[result.only_a, result.only_b].map((n) => number(n, "weight")),
-      ),
-    );
-  rows.push(
-    own(
-      "At the threshold",
-      ...[a, b].map(({ threshold }) => (present(threshold) ? score(threshold) : UNDEFINED)),
-    ),
-  );
+  const alone = [result.only_a, result.only_b].map((frauds) => number(frauds, "weight"));
+  if (paired) rows.push(["Frauds that only it catches", ...alone, "", ""]);
+  rows.push(["At the threshold", score(a.threshold), score(b.threshold), "", ""]);
   return [
     el("p.verdict", result.verdict),
     table(

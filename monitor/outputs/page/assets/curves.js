@@ -1,14 +1,7 @@
 // The models' curves on top of each other, calibration, and predicted against actual.
 
 const COLOURS = 6;
-const COMPARED = [
-  "events",
-  "roc_auc",
-  "average_precision",
-  "recall",
-  "precision",
-  "cost_per_event",
-];
+const BY_MODEL = ["events", "roc_auc", "average_precision", "recall", "precision", "cost_per_event"];
 
 /** The models that have curves. Only those with the chosen one's traffic are drawn beside it. */
 function rivals({ report, name, windowName, final }) {
@@ -30,10 +23,13 @@ function lines(curve, across, up) {
   return endsOf(curve, up).map((ys, end) => d3.zip(xs[end], ys));
 }
 
+const diagonal = (...values) => values.map((value) => [value, value]);
+
 function curvesSection(shown) {
   if (!shown.final.curve) return null;
   const all = rivals(shown);
   const drawn = all.filter(({ colour }) => colour).sort((a, b) => a.chosen - b.chosen);
+  const byTraffic = d3.group(all, ({ alike }) => alike);
   const tried = triedStop(shown);
   const overlay = (options, across, up, chance) =>
     chart({ ...options, y: SHARES, size: "tall" }, (marks) => [
@@ -50,7 +46,7 @@ function curvesSection(shown) {
       }),
     ]);
   const isLinear = isUnfolded("linear-roc");
-  const diagonal = d3.range(-12, 0.01, 0.05).map((power) => Array(2).fill(10 ** power));
+  const chance = diagonal(...d3.range(-12, 0.01, 0.05).map((power) => 10 ** power));
   const rates = logShares(
     drawn.flatMap(({ window }) => endsOf(window.curve, "false_positive_rate").flat()),
   );
@@ -70,7 +66,7 @@ function curvesSection(shown) {
         },
         "false_positive_rate",
         "recall",
-        diagonal,
+        chance,
       ),
       overlay(
         { id: "pr", title: "PR: precision, by recall", x: SHARES, xTitle: "Recall" },
@@ -83,25 +79,18 @@ function curvesSection(shown) {
       note(
         "With blocked traffic a model has two lines: the worst and the best case of each threshold.",
       ),
-    modelsTable(
-      "Model",
-      all.filter(({ alike }) => alike),
-    ),
-    !printing &&
-      modelsTable(
-        "On other traffic, so not comparable",
-        all.filter(({ alike }) => !alike),
-      ),
+    modelsTable("Model", byTraffic.get(true)),
+    !printing && modelsTable("On other traffic, so not comparable", byTraffic.get(false)),
   );
 }
 
-function modelsTable(title, models) {
+function modelsTable(title, models = []) {
   const rows = models.map(({ name, window, colour, chosen }) => [
     [colour && el(`span.key.${colour}`), el(chosen ? "strong" : "span", name)],
     window.trend ? dayOf(window.trend.start[0]) : UNDEFINED,
-    ...COMPARED.map((key) => withInterval("binary", key, window)),
+    ...cellsOf("binary", BY_MODEL, window),
   ]);
-  const header = [title, "From", ...COMPARED.map((key) => titled("binary", key))];
+  const header = [title, "From", ...headings("binary", BY_MODEL)];
   return rows.length > 0 && el("div.field", table(title, header, rows));
 }
 
@@ -116,10 +105,7 @@ function calibrationChart(calibration, colour) {
     xTitle: "Mean score (logarithmic)",
   };
   return chart({ ...options, x: both, y: both, size: "tall" }, (marks) => [
-    marks.line("ideal", [
-      [0, 0],
-      [1, 1],
-    ]),
+    marks.line("ideal", diagonal(0, 1)),
     el(
       `g.${colour}`,
       marks.line("rival", points),
@@ -140,28 +126,16 @@ function scatterSection(shown) {
       { ...options, x, xTitle: x.isLog ? "Actual (logarithmic)" : "Actual", size: "tall" },
       (marks) => [marks.line("ideal", ideal), dots.map((dot) => marks.dot("sample", dot, 3))],
     );
+  const errorScale = spreading([0, ...errors.map(([, error]) => error)]);
+  const noError = [low, high].map((actual) => [actual, 0]);
   return card(
     "sample",
     "Predicted against actual",
     periodOf(shown),
     el(
       "div.columns",
-      scatter({ id: "scatter", title: "Predicted", y: x }, points, [
-        [low, low],
-        [high, high],
-      ]),
-      scatter(
-        {
-          id: "errors",
-          title: "Predicted less actual",
-          y: spreading([0, ...errors.map(([, error]) => error)]),
-        },
-        errors,
-        [
-          [low, 0],
-          [high, 0],
-        ],
-      ),
+      scatter({ id: "scatter", title: "Predicted", y: x }, points, diagonal(low, high)),
+      scatter({ id: "errors", title: "Predicted less actual", y: errorScale }, errors, noError),
     ),
     note(
       `A random sample of ${points.length} events. On the dashed line, the prediction is right.`,

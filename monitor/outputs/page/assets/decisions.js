@@ -33,6 +33,6 @@ function modelAlone(final) {
     ["Production", final],
     [`The model alone, from ${score(alone.threshold)}`, { ...alone, withheld }],
   ].map(([name, figures]) => [name, ...WORDS.alone.map((key) => figure("binary", key, figures))]);
-  const header = WORDS.alone.map((key) => titled("binary", key));
+  const header = headings("binary", WORDS.alone);
   return el("div.field", table("The model alone", ["Decided by", ...header], rows));
 }

@@ -52,6 +52,7 @@ function number(value, unit) {
 
 /** Rounded down, so that as a threshold it still flags the score that it stands for. */
 function score(value) {
+  if (!present(value)) return UNDEFINED;
   const maximumSignificantDigits = Math.min(17, Math.max(6, nines(value) + 3));
   const notation = value !== 0 && Math.abs(value) < 1e-6 ? "scientific" : "standard";
   return digits(String(value), { maximumSignificantDigits, notation, roundingMode: "floor" });
@@ -63,7 +64,7 @@ const dayOf = (time, timeZone = "UTC") =>
   utc(time, { day: "numeric", month: "short", year: "numeric", timeZone });
 const hourOf = (time, timeZone = "UTC") =>
   utc(time, { hour: "2-digit", minute: "2-digit", timeZone });
-const moment = (time, zone) => `${dayOf(time, zone)}, ${hourOf(time, zone)}`;
+const moment = (time, zone) => (time ? `${dayOf(time, zone)}, ${hourOf(time, zone)}` : UNDEFINED);
 
 /** Whole days of the calendar read as such. `end` is the first instant left out. */
 function spanOf({ start, end }, zone = "UTC") {
@@ -106,6 +107,8 @@ const declared = (task, key) =>
 const titled = (task, key) =>
   el("span", { title: declared(task, key).help }, declared(task, key).title);
 
+const headings = (task, keys) => keys.map((key) => titled(task, key));
+
 /** Whether blocked traffic hides a window's figures. */
 const onlyBounds = (window) => Boolean(window?.recall_bounds) && window.recall === null;
 
@@ -113,10 +116,8 @@ const onlyBounds = (window) => Boolean(window?.recall_bounds) && window.recall =
 function figure(task, key, figures) {
   const value = figures[key] ?? figures[`${key}_bounds`];
   if (!present(value) && figures.withheld?.[key]) return "withheld";
-  if (key === "best_threshold") {
-    if (present(value)) return score(value);
-    return present(figures.best_cost) ? "flag nothing" : UNDEFINED;
-  }
+  if (key === "best_threshold")
+    return !present(value) && present(figures.best_cost) ? "flag nothing" : score(value);
   const { unit } = declared(task, key);
   const incomplete = unit === "money" && present(value) && figures.cost_incomplete;
   return number(value, unit) + (incomplete ? "*" : "");
@@ -128,3 +129,5 @@ function withInterval(task, key, figures) {
   const range = interval && el("small", number(interval, declared(task, key).unit));
   return [figure(task, key, figures), range];
 }
+
+const cellsOf = (task, keys, figures) => keys.map((key) => withInterval(task, key, figures));

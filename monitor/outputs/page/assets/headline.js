@@ -6,7 +6,7 @@ const HEADLINES = {
   multiclass: ["accuracy", "macro_f1", "macro_recall", "mcc", "events"],
 };
 
-const WITHOUT_LABELS = ["events", "flag_rate", "mean_score"];
+const WITHOUT_LABELS = WORDS.without_labels;
 
 const BASES = {
   Projected: "An estimate that allows for the labels yet to come.",

@@ -1,58 +1,4 @@
-// Versions, the full list of figures, and what was read.
-
-/** A version whose labels are still to come shows only what needs none. */
-function versionsSection(shown) {
-  const { model, windowName, final } = shown;
-  const { task, versions = [] } = model;
-  const keys = segmentColumns(task, final);
-  const rows = d3.reverse(versions).flatMap(({ version, windows, current, ...seen }) => {
-    const figures = windows[windowName] ?? current?.[windowName];
-    if (!figures) return [];
-    const times = [seen.first_seen, seen.last_seen].map((time) => (time ? moment(time) : ""));
-    return [
-      [
-        partLink(shown, { version }),
-        ...times,
-        ...keys.map((key) => withInterval(task, key, figures)),
-      ],
-    ];
-  });
-  const header = ["Version", "First seen", "Last seen", ...keys.map((key) => titled(task, key))];
-  const lead = model.current ? "Latest first. Recent ones await their labels" : "Latest first";
-  return (
-    rows.length > 0 &&
-    card("versions", "Versions", el("span.note", lead), table("Versions", header, rows))
-  );
-}
-
-function figuresSection({ model: { task }, final }) {
-  const known = (key) => key in final && (present(final[key]) || !key.endsWith("_bounds"));
-  const rows = Object.entries(WORDS.figures[task])
-    .filter(([key, { keyed }]) => !keyed && known(key))
-    .map(([key, { title, help }]) => [title, figure(task, key, final), el("span.help", help)]);
-  for (const [rate, recall] of Object.entries(final.recall_at_fpr ?? {})) {
-    const { help, unit } = declared(task, "recall_at_fpr");
-    rows.push([`Recall at fpr ${shortPercent(rate)}`, number(recall, unit), el("span.help", help)]);
-  }
-  const further = Object.entries(final.thresholds ?? {}).map(
-    ([threshold, { precision, recall }]) => [
-      threshold,
-      number(precision, "ratio"),
-      number(recall, "ratio"),
-    ],
-  );
-  const content = () => [
-    table("All figures", ["Figure", "Value", el("span.help", "Meaning")], rows),
-    further.length > 0 &&
-      table("Further thresholds", ["Threshold", "Precision", "Recall"], further),
-    task === "binary" && classTable(final.classes),
-  ];
-  return el(
-    "section.card",
-    { id: "figures" },
-    fold("figures", "All figures, and what they mean", content),
-  );
-}
+// What was read, and with which settings.
 
 function inputSection({ events, labels }) {
   const counts = [
@@ -87,7 +33,7 @@ function sourcesTable(sources) {
   const rows = Object.entries(sources).map(([name, own]) => [
     name,
     number(own.received, "count"),
-    present(own.match_rate) ? `${(100 * own.match_rate).toFixed(1)}%` : "",
+    number(own.match_rate, "ratio"),
     number(own.passed_over, "count"),
     Object.keys(own.delay).find((age) => own.delay[age] >= 0.9) ?? "",
     own.complete_until ? moment(own.complete_until) : "No label yet",

@@ -1,11 +1,10 @@
-// From a page to its cause: an incident, one segment value or version, and its mistakes.
+// From a page to its cause: an incident, and one segment value or version.
 
 const PART = ["field", "value", "version"];
 const PART_TRENDS = {
   ...TRENDS,
   binary: ["recall", "cost_per_event", "flag_rate", "missed", "loss", "mean_score"],
 };
-const MISTAKES = { missed: "Missed frauds", false_alarm: "False alarms" };
 
 const partName = ({ field, value, version }) =>
   field ? `${field} = ${value}` : version && `version ${version}`;
@@ -40,7 +39,7 @@ function incidentView(shown, incident) {
   return [
     backLink(shown),
     el(
-      `section.card.${isOpen(incident) ? (incident.severity === "page" ? "alarmed" : "unsure") : ""}`,
+      `section.card.${isOpen(incident) ? TINTS[incident.severity] : ""}`,
       { id: "incident" },
       el(
         "header",
@@ -127,75 +126,4 @@ function timelineSection(shown, part, period, aside) {
   };
   const answer = ask("timeline", { model: shown.name, ...part }, period);
   return card("timeline", `Over time: ${partName(part)}`, aside, answered(answer, charts));
-}
-
-const mistakesLinks = ({ name }) =>
-  LIVE &&
-  el(
-    "p.controls",
-    Object.entries(MISTAKES).map(([kind, title]) =>
-      link({ model: name, mistakes: kind }, `List the ${title.toLowerCase()}`),
-    ),
-  );
-
-function mistakesSection({ name, model, final, current = final }, part, period, usual) {
-  if (model.task !== "binary") return null;
-  if (!LIVE)
-    return note(
-      "A saved report holds no single transactions. The page of a running monitor lists them.",
-    );
-  const kind = Object.hasOwn(MISTAKES, view.mistakes) ? view.mistakes : usual;
-  const [asked, offset] = [{ model: name, kind, ...part }, offsetOf("mistakes")];
-  const kinds = Object.entries(MISTAKES).map(([own, title]) =>
-    toggle(title, own === kind, () => change({ mistakes: own, "mistakes.page": null })),
-  );
-  const list = ({ total, amount, rows }) => {
-    const fields = Object.keys(current?.segments ?? {});
-    const header = [
-      "Id",
-      "Time, UTC",
-      "Amount",
-      "Score",
-      ...fields,
-      ...(model.versions ? ["Version"] : []),
-      "Labelled",
-    ];
-    const cells = rows.map((own) => [
-      own.id ?? UNDEFINED,
-      own.time ? moment(own.time) : UNDEFINED,
-      present(own.amount) ? fixed(own.amount, 2) : UNDEFINED,
-      present(own.score) ? score(own.score) : UNDEFINED,
-      ...fields.map((field) => own.segments[field] ?? UNDEFINED),
-      ...(model.versions ? [own.version ?? UNDEFINED] : []),
-      own.label_time ? moment(own.label_time) : UNDEFINED,
-    ]);
-    const download = {
-      href: apiUrl("mistakes.csv", { ...asked, ...period }),
-      download: `${kind}.csv`,
-    };
-    return [
-      el(
-        "p",
-        { id: "total" },
-        el(
-          "strong",
-          `${number(total, "count")} so far`,
-          amount > 0 && `, for ${number(amount, "money")}`,
-        ),
-        (period.from || period.to) && `, ${spanOf({ start: period.from, end: period.to })}`,
-        amount > 0 ? ". The largest come first." : ".",
-      ),
-      total > 0 && [
-        table(MISTAKES[kind], header, cells),
-        el(
-          "div.controls",
-          el("a", download, "Download all as CSV"),
-          pager("mistakes", offset, total),
-        ),
-      ],
-    ];
-  };
-  const answer = ask("mistakes/page", { ...asked, offset, limit: PAGE_ROWS }, period);
-  const title = [MISTAKES[kind], partName(part)].filter(Boolean).join(": ");
-  return card("mistakes", title, el("div.toggles", kinds), answered(answer, list));
 }

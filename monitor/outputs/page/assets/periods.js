@@ -60,10 +60,8 @@ function periodsSection({ report, model, final, current }) {
     spanOf(own, timezone),
     !own.final && el("small", "labels still arriving"),
   ];
-  const rows = periods.map((own) => [
-    named(own),
-    ...BY_PERIOD[task].map((key) => withInterval(task, key, own)),
-  ]);
+  const rows = periods.map((own) => [named(own), ...cellsOf(task, BY_PERIOD[task], own)]);
+  const header = [`By ${report.period.by}`, ...headings(task, BY_PERIOD[task])];
   return card(
     "periods",
     previous ? "Beside the period before" : "Periods",
@@ -71,15 +69,7 @@ function periodsSection({ report, model, final, current }) {
     previous
       ? besidePrevious(task, final, current, previous, named(previous))
       : note("No earlier period is on record."),
-    rows.length > 0 &&
-      el(
-        "div.field",
-        table(
-          "Periods",
-          [`By ${report.period.by}`, ...BY_PERIOD[task].map((key) => titled(task, key))],
-          rows,
-        ),
-      ),
+    rows.length > 0 && el("div.field", table("Periods", header, rows)),
   );
 }
 

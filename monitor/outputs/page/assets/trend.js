@@ -168,19 +168,18 @@ const withGaps = (series) =>
     index && series[index - 1].end < period.start ? [{}, period] : [period],
   );
 
-const seriesMarks = (marks, kind, series) => [
-  marks.band(
-    kind,
-    // Bounds have no line, so they fill their whole period, which shows a single one too.
-    series.flatMap(({ start, middle, end, value, range }) =>
-      (start && !present(value) ? [start, end] : [middle]).map((at) => [at, ...(range ?? [null])]),
-    ),
-  ),
-  marks.line(
-    kind,
-    series.map(({ middle, value }) => [middle, value]),
-  ),
-];
+/** Bounds have no line, so they have edges and fill their period, which shows a single one too. */
+function seriesMarks(marks, kind, series) {
+  const intervals = series.map(({ middle, value, range }) =>
+    present(value) && range ? [middle, ...range] : [null],
+  );
+  const bounds = series.flatMap(({ middle, start = middle, end = middle, value, range }) =>
+    !present(value) && range ? [start, end].map((at) => [at, ...range]) : [[null]],
+  );
+  const values = series.map(({ middle, value }) => [middle, value]);
+  const bands = [marks.band(kind, intervals), marks.band(`${kind}.edged`, bounds)];
+  return [bands, marks.line(kind, values)];
+}
 
 function episodeMarks(marks, x, episodes) {
   const spans = episodes.map(({ change_start, opened, resolved }) => [
