@@ -37,8 +37,8 @@ def mix_fields(view: View, before: Floats) -> Floats:
 
 
 def responsible(tally: Floats, normal: Normal, side: float, among: Bools) -> int | None:
-    """The column that moved clearly, and at least twice as far as the rest. `tally` has the harm,
-    the expected harm and the exposure."""
+    """The column that moved clearly, at least twice as far as the rest, and by a third of the whole
+    change or more. `tally` has the harm, the expected harm and the exposure."""
     harm, expected, exposure = tally
     own = np.array([side * (harm - expected), exposure * normal.variance])
     rest = own[:, :1] - own
@@ -52,6 +52,8 @@ def responsible(tally: Floats, normal: Normal, side: float, among: Bools) -> int
     among = among & (normal.known > 0) & (exposure > 0) & (exposure < 0.99 * exposure[TOTAL])
     distinct *= among & (moved > 0) & (moved > 2 * rest_moved)
     distinct *= ratio(own[0], exposure) > 2 * ratio(rest[0], exposure[TOTAL] - exposure)
+    # One large loss moves a tiny segment further than any other, and explains nothing.
+    distinct *= own[0] > rest[0] / 2
     best = int(distinct.argmax())
     return best if distinct[best] > np.sqrt(2 * np.log(max(among.sum(), 2))) + _MARGIN else None
 

@@ -202,3 +202,12 @@ def test_a_field_that_follows_the_decision_is_neither_blamed_nor_an_excuse():
     route = np.where(table["score"].to_numpy() >= 0.5, "review", "auto")
     found = report_of(table.append_column("route", [route]), segments=["route"])["alerts"]
     assert [e["segment"] for e in found if e["alert"] == "recall_drop"] == [None]
+
+
+def test_a_change_everywhere_is_not_laid_on_a_tiny_merchant():
+    shares = 1 / np.arange(1, 61) ** 1.5
+    merchants = tuple((share, 0.8) for share in shares / shares.sum())
+    world = World(days=23, channels=merchants, fields=("channel",), lumps=1)
+    episodes = simulate(world, 3, Fault(20, volume=3)).episodes
+    assert {"cost_rise", "flag_rate_shift"} <= {own.alert for own in episodes}
+    assert not any(own.segment for own in episodes)
