@@ -85,7 +85,7 @@ KINDS = {
             "score_shift",
             "The share of scores above one of their usual quantiles has moved. Needs no labels.",
             "share",
-            "Scores {moved}: {current} were above a level that {baseline} used to pass",
+            "Scores shifted: {current} were above a level that {baseline} used to pass",
             follows_threshold=False,
         ),
         AlertKind(
