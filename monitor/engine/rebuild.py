@@ -30,7 +30,7 @@ OnProgress = Callable[[float], None]
 
 _READING_SHARE = 0.8
 """Of the progress bar. The join and the alerts come after it."""
-_NOT_IN_THE_LEDGER = ("rejects", "feature_sample", "feature_traffic", "categories")
+_NOT_IN_THE_LEDGER = ("rejects", "feature_sample", "feature_traffic", "feature_runs", "categories")
 
 
 def rebuilt(

@@ -221,6 +221,17 @@ class Rejects(Rows):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SoleValues:
+    """For some events of each period, the inputs that had one value in them all."""
+
+    time: Ints
+    events: Ints
+    names: tuple[str, ...]
+    codes: Array
+    """By period and input: see `features.codes.sole_values`."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class FeatureSample:
     """Some events of one model, with their inputs."""
 
@@ -230,10 +241,13 @@ class FeatureSample:
     segments: dict[str, Text]
     score: Floats
     """Or the predicted number. NaN where there is neither."""
-    codes: dict[str, Array]
-    """By input: see `features.codes`."""
+    names: tuple[str, ...]
+    codes: Array
+    """By event and input: see `features.codes`."""
     words: dict[str, Counter[str]]
     """By input, as they came. Never stored."""
+    sole_values: list[SoleValues]
+    """Of these events, and of the others of their periods."""
 
 
 @dataclass(frozen=True, kw_only=True)

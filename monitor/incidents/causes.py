@@ -30,15 +30,20 @@ class Cause:
     advice: str
     weight: float
     """The share of the episode's change that it explains. Episodes that agree add up."""
+    lasts: bool = False
+    """Of an input: it is still broken."""
 
 
 def rank_causes(holders: Sequence[Episode], episodes: Sequence[Episode]) -> list[Cause]:
-    """Likeliest first. What explains the `holders` comes before what explains the rest."""
+    """Likeliest first. What explains the alerts of the `holders` comes before the rest."""
+    alerts, is_open = {e.alert for e in holders}, any(not e.resolution for e in holders)
 
-    def rank(alike: list[Cause]) -> tuple[bool, bool, float]:
-        holding = [cause for cause in alike if cause.episode in holders]
+    def rank(alike: list[Cause]) -> tuple[bool, bool, bool, float]:
+        holding = [cause for cause in alike if cause.episode.alert in alerts]
         relevant = bool(holding) or alike[0].kind not in _OUTSIDE
-        return bool(holding), relevant, sum(cause.weight for cause in holding or alike)
+        # While it is open, what is still broken comes before what has been mended.
+        lasts = is_open and any(cause.lasts for cause in alike)
+        return bool(holding), relevant, lasts, sum(cause.weight for cause in holding or alike)
 
     found = defaultdict(list)
     for cause in (own for episode in episodes for find in _FINDERS for own in find(episode)):
@@ -92,13 +97,11 @@ def _labels(episode: Episode) -> Iterator[Cause]:
 
 
 def _features(episode: Episode) -> Iterator[Cause]:
-    # While it is open, what is still broken comes before what has been mended.
-    suspects = sorted(episode.suspects, key=lambda own: not (own.lasts or episode.resolution))
-    for rank, own in enumerate(suspects, 1):
+    for rank, own in enumerate(episode.suspects, 1):
         # What has only drifted is seldom more than a sign of the other causes.
         weight = _BROKEN - rank if own.broke else min(own.impact, 1) * _LEAST_SHARE
-        advice = f"Check what feeds {own.name}."
-        yield Cause(episode, "feature", own.name, own.segment, own.message, advice, weight)
+        advice, lasts = "Check what feeds that input.", own.lasts and not episode.resolution
+        yield Cause(episode, "feature", own.name, own.segment, own.message, advice, weight, lasts)
 
 
 _FINDERS = (_features, _version, _segment, _world, _labels)

@@ -40,7 +40,12 @@ class Incident:
         if cause and self.paged is None:
             lead = cause.episode  # A ticket's episodes may have nothing to do with each other.
         sentences = [change(lead)]
-        if cause and (cause.kind, cause.segment) != ("segment", lead.segment):  # Said already.
+        if cause and (cause.kind, lead.alert) == ("feature", "feature_shift"):
+            # The cause says all that the episode does.
+            broken = {own.name for own in cause.episode.suspects if own.broke}
+            others = f"It is one of {len(broken)} broken inputs." if len(broken) > 1 else ""
+            sentences = [f"The input {cause.message}.", others]
+        elif cause and (cause.kind, cause.segment) != ("segment", lead.segment):  # Said already.
             sentences.append(f"Likely cause: {cause.message}.")
         if self.extra_cost:
             sentences.append(f"Extra cost: {money(self.extra_cost)}.")

@@ -14,16 +14,26 @@ from monitor.cluster.envelope import Payload, pack
 from monitor.config.load import make_config
 from monitor.events.batch import Text
 from monitor.events.features.categories import Categories
-from monitor.events.features.codes import FIRST_NUMBER, NULL, number_codes, number_of, text_code
+from monitor.events.features.codes import (
+    FIRST_NUMBER,
+    NULL,
+    VARIED,
+    number_codes,
+    number_of,
+    text_code,
+)
 from monitor.events.features.sample import Thinning
 from monitor.events.messages import Messages
+from monitor.events.rows import table_to_batch
 from monitor.limits import MAX_FEATURES
 from monitor.state import codec
+from monitor.summaries.source import Source
+from monitor.summaries.summary import merge, summarise
 from monitor.time import MINUTE, SECOND
 from tests.support.command import monitor
 from tests.support.decoded import decode
 from tests.support.registry import Registry, avro, avro_record, proto3, protobuf
-from tests.support.streams import START, report_of
+from tests.support.streams import NOW, START, report_of
 
 ROWS = 600
 FEATURES = ["f.*", "device"]
@@ -86,7 +96,8 @@ def values_of(batch):
         return float(number_of(code)) if code >= FIRST_NUMBER else None if code == NULL else code
 
     (sample,) = batch.features
-    return {name: [*map(plain, codes.tolist())] for name, codes in sample.codes.items()}
+    columns = zip(sample.names, sample.codes.T.tolist(), strict=True)
+    return {name: [*map(plain, codes)] for name, codes in columns}
 
 
 def test_avro_protobuf_and_json_in_one_batch():
@@ -119,11 +130,8 @@ def test_no_value_of_an_input_costs_the_event():
 def test_a_second_model_in_the_message_has_its_inputs_too():
     messages = [{"score": 0.5, "other": 0.1, "label": 0, "x": x} for x in (1, 2)]
     batch = decode(messages, features="*", models={"b": {"fields": {"score": "other"}}})
-    found = {
-        own.model: {k: number_of(v).tolist() for k, v in own.codes.items()}
-        for own in batch.features
-    }
-    assert found == {"default": {"x": [1, 2]}, "b": {"x": [1, 2]}}
+    found = {own.model: (own.names, number_of(own.codes).tolist()) for own in batch.features}
+    assert found == dict.fromkeys(["default", "b"], (("x",), [[1], [2]]))
 
 
 def test_numbers_keep_their_order_and_three_digits():
@@ -150,7 +158,7 @@ def test_any_batching_keeps_the_same_sample():
     assert features_of(whole)["x"]["missing_rate"] == pytest.approx(0.3, abs=0.04)
 
 
-@pytest.mark.parametrize(("pause", "share"), [(0, 1 / 32), (15 * SECOND, 0.25), (MINUTE, 1)])
+@pytest.mark.parametrize(("pause", "share"), [(0, 1 / 32), (SECOND, 0.2), (MINUTE, 1)])
 def test_a_topic_is_thinned_by_its_pace_and_not_by_its_batches(pause, share):
     def eligible(*cuts):
         thinning, parts = Thinning(), np.split(np.arange(5000, 15_000), cuts)
@@ -199,3 +207,22 @@ def test_the_inputs_are_bounded_and_a_misspelt_one_shows():
         found = features_of(watch.report())
     assert len(found) == MAX_FEATURES + 1
     assert (found["f.usual"]["missing_rate"], found["devise"]["missing_rate"]) == (0, 1)
+
+
+@pytest.mark.parametrize("kind", [None, pa.map_(pa.string(), pa.float64())])
+def test_whether_an_input_varied_is_known_of_every_event_in_any_batching(kind):
+    rng, rows, config = np.random.default_rng(2), 6000, make_config({"features": ["f"]})
+    inputs = pd.DataFrame({n: 1.0 * (rng.random(rows) < 1 / int(n)) for n in ("2", "200", "900")})
+    inputs = inputs.mask(rng.random(inputs.shape) < 0.2)
+    time = START + np.sort(rng.integers(2 * 3600, size=rows))
+    table = pa.table({"timestamp": time, "score": rng.random(rows), "label": np.zeros(rows)})
+    table = table.append_column("f", pa.array(inputs.to_dict("records"), kind))
+
+    def summary(part):
+        return summarise(Source(table_to_batch(part, config, NOW), config, NOW), ["feature_runs"])
+
+    periods = inputs.groupby(time // 300)
+    for parts in [table], [table[900:], table[:7], table[7:900]]:
+        runs = merge(map(summary, parts))["feature_runs"]
+        assert (runs["events"] == periods.size()).all()
+        assert ((runs["codes"] == VARIED) == (periods.nunique() > 1)).all(axis=None)

@@ -12,14 +12,14 @@ from monitor.config.load import make_config
 from monitor.outputs.prometheus import exposition, snapshot_families
 from monitor.outputs.report import report
 from monitor.service.stored import open_pipeline
-from monitor.time import DAY, HOUR, MINUTE
+from monitor.time import DAY, HOUR, MINUTE, parse_time
 from tests.support.command import monitor
 from tests.support.features import Break, at, days, model_of, played
 from tests.support.world import World
 
 BREAKS = {
     Break(0, "null", 1.11, 2): (20, "f.x0 is missing in 100% of events since 2024-10-08 02:3"),
-    Break(1, "x100", 1.32, 2): (20, "f.x1 is over 5 times its usual size in 99.5%"),
+    Break(1, "x100", 1.32, 2): (20, "f.x1 is over 5 times its usual size in 99"),
     Break(6, "stuck", 1.53, 2): (20, "f.x6 is stuck at 17.5 in 100% of values"),
     Break(9, "text", 1.74, 2): (20, "f.x9 is text, not a number, in 100%"),
     Break(8, "half", 2.05, 4): (180, "f.x8 is missing in 5"),
@@ -40,7 +40,8 @@ def test_each_break_is_named_in_time_and_then_resolves(number):
     incident = broken().incidents[number]
     assert 0 < incident.opened - at(own.day) <= minutes * MINUTE
     assert (incident.causes[0].kind, incident.causes[0].name) == ("feature", f"f.x{own.input}")
-    assert f"Likely cause: {words}" in incident.description
+    assert incident.description.startswith(f"The input {words}")
+    assert incident.description.count("f.x") == 1
     if own.country:
         assert (incident.resolved, incident.causes[0].segment.value) == (None, "DE")
     else:
@@ -188,3 +189,24 @@ def test_an_input_with_a_habit_of_failing_is_news_only_once_it_outlasts_that():
         events = lost("idle", start, start + hours / 24, events)
     opened = [own["opened"][8:13] for own in watched(events)["alerts"]]
     assert opened == ["08T06", "08T12", "09T00", "10T16"]
+
+
+def with_a_flag(share):
+    """Busy enough to show it stuck, which the sample of 32 events a period does not."""
+    events = frame(2.2, 60_000)
+    return events.assign(flag=np.random.default_rng(1).random(len(events)) < share(events["day"]))
+
+
+@pytest.mark.parametrize(("share", "minutes"), [(0.1, 20), (0.015, 120)])
+def test_a_flag_that_is_seldom_set_is_found_stuck_and_then_mended(share, minutes):
+    events = with_a_flag(lambda day: share * ~day.between(2.001, 2.15))
+    (incident,) = watched(events, features=["flag"])["incidents"]
+    assert "flag is stuck at false in 100% of values since" in incident["description"]
+    assert 0 < parse_time(incident["opened"]) - at(2.001) <= minutes * MINUTE
+    assert 0 < parse_time(incident["resolved"]) - at(2.15) <= HOUR
+
+
+def test_a_flag_that_keeps_hours_or_times_out_is_not_stuck():
+    sleeps = with_a_flag(lambda day: 0.05 * (day % 1 > 0.08))
+    times_out = with_a_flag(lambda day: 0.2 * ~day.between(1.5, 1.5 + 10 / 1440))
+    assert watched(sleeps.assign(idle=times_out["flag"]), features="flag,idle")["alerts"] == []

@@ -11,7 +11,7 @@ from monitor.alerts.kinds import KINDS, describe
 from monitor.config.load import make_config
 from monitor.errors import ConfigError
 from monitor.incidents import gather
-from monitor.state.schema import Episode
+from monitor.state.schema import Episode, Suspect
 from monitor.summaries.table import Series
 from monitor.time import DAY, parse_time
 
@@ -170,3 +170,15 @@ def test_links_lead_to_where_the_page_is_served():
     for wrong in ("example.com", "https://me:secret@example.com"):
         with pytest.raises(ConfigError, match="external_url"):
             url(external_url=wrong)
+
+
+def test_the_input_that_is_still_broken_comes_before_one_that_was_mended():
+    def broken(name, *times, **more):
+        suspect = Suspect(name, None, f"{name} is missing", broke=at(times[0]), lasts=True)
+        return episode("feature_shift", *times, suspects=(suspect,), **more)
+
+    shift = episode("flag_rate_shift", 1.5, paged=1.5)
+    episodes = [broken("age", 1, 2, paged=1), shift, broken("risk", 3)]
+    (incident,) = gather(episodes, at(4))
+    assert [cause.name for cause in incident.causes] == ["risk", "age"]
+    assert incident.description.count("risk") == 1

@@ -1,15 +1,16 @@
 """A fitted model with many correlated inputs of mixed types, in a world with its ordinary upsets.
 
-The counts of events follow the traffic of `world.py`. Of each five minutes only 32 are drawn, which
-is all that the monitor would keep, and each of those counts for its share of the rest.
+The counts of events follow the traffic of `world.py`. To save time, a stream may have only 32 of
+each five minutes, which is all that the monitor would keep. Each then counts for its share.
 """
 
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from monitor.config.load import make_config
 from monitor.engine.pipeline import Pipeline
@@ -41,39 +42,40 @@ class Model:
     """Inputs 0, 8, 16 and so on are normal, and the others follow KINDS. Fraud depends on the first
     quarter. With `derived`, the last two are made from that input, and the model uses them too."""
 
-    def __init__(self, inputs, seed, derived=None):
+    def __init__(self, inputs, seed, derived=None, kinds=KINDS):
         rng, self.inputs, self.derived = np.random.default_rng(seed), inputs, derived
-        self.kinds = [KINDS[i % len(KINDS)] for i in range(inputs)]
+        self.kinds = [kinds[i % len(kinds)] for i in range(inputs)]
         loadings = rng.normal(size=(_FACTORS, inputs)) * (rng.random((_FACTORS, inputs)) < 0.25)
         self.loadings = 0.7 * loadings / np.linalg.norm(loadings, axis=0).clip(1e-9)
         self.spread, self.missing = rng.uniform(0.6, 1.6, inputs), rng.beta(0.3, 8, inputs)
         truth = rng.normal(size=inputs) * (np.arange(inputs) < inputs // 4)
         latent = self.latent(rng, 6000, 0)
-        fraud = rng.random(6000) < expit(2 * latent @ truth / (latent @ truth).std() - 3.5)
-        design = self._design(self.with_derived(self.values(rng, latent)))
-        self.centre, self.scale = np.nanmean(design, axis=0), np.nanstd(design, axis=0) + 1e-9
+        fraud = rng.random(6000) < expit(2 * truth @ latent / (truth @ latent).std() - 3.5)
+        design = np.arcsinh(values := self.with_derived(self.values(rng, latent)))
+        self.centre, self.scale = np.nanmean(design, axis=1), np.nanstd(design, axis=1) + 1e-9
         from sklearn.linear_model import LogisticRegression
 
-        self.fitted = LogisticRegression(C=0.02).fit(self._standard(design), fraud)
+        self.fitted = LogisticRegression(C=0.02).fit(np.array([*self._standard(values)]).T, fraud)
 
     def latent(self, rng, rows, shift):
         factors = rng.standard_normal((rows, _FACTORS), np.float32) + shift
-        own = rng.standard_normal((rows, self.inputs), np.float32)
-        return np.asfortranarray(factors @ self.loadings.astype(np.float32) + 0.71 * own)
+        own = rng.standard_normal((self.inputs, rows), np.float32)
+        return self.loadings.T.astype(np.float32) @ factors.T + 0.71 * own
 
     def values(self, rng, latent):
         """Categories are still numbers."""
         shapes = {
             "normal": lambda z, _: 3 * z + 1,
-            "amount": lambda z, spread: np.exp(3 + spread * z).round(2),
+            "amount": lambda z, spread: np.exp(3 + spread * z).astype(float).round(2),
             "count": lambda z, spread: np.floor(np.exp(spread * z)),
             "flag": lambda z, spread: z > 2 * spread - 1.2,
             "category": lambda z, _: np.searchsorted(_WORD_CUTS, z),
             "share": lambda z, _: expit(z - 1),
         }
-        each = zip(self.kinds, latent.T, self.spread, strict=True)
+        each = zip(self.kinds, latent, self.spread.tolist(), strict=True)
         values = np.array([shapes[kind](z, spread) for kind, z, spread in each], float)
-        values[rng.random(values.shape, np.float32) < self.missing[:, None]] = np.nan
+        for own, missing in zip(values, self.missing, strict=True):
+            own[rng.choice(len(own), rng.binomial(len(own), missing), replace=False)] = np.nan
         return values
 
     def with_derived(self, values):
@@ -83,21 +85,21 @@ class Model:
         return values
 
     def score(self, values):
-        return expit(self.fitted.decision_function(self._standard(self._design(values))))
+        terms = map(np.multiply, self._standard(values), self.fitted.coef_[0].tolist())
+        return expit(sum(terms) + self.fitted.intercept_)
 
-    def _design(self, values):
-        return np.arcsinh(values.T.astype(np.float32))
-
-    def _standard(self, design):
-        return np.nan_to_num((design - self.centre) / self.scale).clip(-4, 4)
+    def _standard(self, values):
+        for own, centre, scale in zip(values, self.centre, self.scale, strict=True):
+            z = ((np.arcsinh(own.astype(np.float32)) - float(centre)) / float(scale)).clip(-4, 4)
+            yield np.where(np.isnan(z), 0, z)
 
 
 model_of = cache(Model)
 
 
-def days(model, world, seed, breaks=(), upsets=True, read=1.0):
+def days(model, world, seed, breaks=(), upsets=True, read=1.0, most=32):
     """For each day, a table of events and the number that each stands for. On a busy topic, only a
-    share is `read`."""
+    share is `read`. No more than the `most` of a period are drawn."""
     rng = np.random.default_rng(seed)
     legit, _ = business._loads(rng, world, business.Fault(), [])
     slow = rng.normal(0, 0.06, (world.days, _FACTORS)).cumsum(axis=0)
@@ -115,7 +117,7 @@ def days(model, world, seed, breaks=(), upsets=True, read=1.0):
             extra[first : first + 12] = rng.uniform(15, 60)
         extra *= load.any(axis=1)  # An outage stops those too.
         events = rng.poisson(load.sum(axis=1) + extra)
-        drawn = np.minimum(rng.binomial(events, read), 32)
+        drawn = np.minimum(rng.binomial(events, read), most).astype(int)
         period = np.arange(288).repeat(drawn)
         rows = len(period)
         time = np.sort(START + day * DAY + period * PERIOD + rng.integers(PERIOD, size=rows))
@@ -130,17 +132,14 @@ def days(model, world, seed, breaks=(), upsets=True, read=1.0):
         values = model.values(rng, model.latent(rng, rows, shift.astype(np.float32)))
         for place, input in enumerate(billed if is_extra.any() else ()):
             values[input, is_extra] = values[input, 0] if place % 2 else np.nan
-        for _ in range(rng.poisson(0.5) * upsets):
-            start = START + day * DAY + rng.integers(DAY)
-            during = (time >= start) & (time < start + rng.uniform(1, 10) * MINUTE)
-            values[rng.integers(model.inputs) :][:15, during] = np.nan
+        if upsets:
+            _time_out(rng, values, time)
         names, texts = np.array([*COUNTRIES])[country], {}
         for own in breaks:
             hit = (time >= at(own.day)) & (time < at(own.day + own.hours / 24))
             hit &= (names == own.country) | (own.country is None)
-            texts[own.input] = _broken(rng, values[own.input], hit, own.how) | texts.get(
-                own.input, False
-            )
+            new_texts = _broken(rng, values[own.input], hit, own.how)
+            texts[own.input] = new_texts | texts.get(own.input, False)
         values = model.with_derived(values)
         columns = {
             "timestamp": time.astype("datetime64[us]"),
@@ -150,9 +149,34 @@ def days(model, world, seed, breaks=(), upsets=True, read=1.0):
             "channel": channel,
             "version": np.full(rows, day // 7 * world.retrains),
         }
-        for input, column in enumerate(values):
-            columns[f"f.x{input}"] = _column(column, model.kinds[input], texts.get(input, False))
-        yield pa.table(columns), (events / np.maximum(drawn, 1))[period]
+        yield pa.table(columns | _inputs(model, values, texts)), (events / drawn.clip(1))[period]
+
+
+def labelled_days(model, stream, seed):
+    """As `days`, for every event of a stream of `world.py`, with inputs that follow its scores."""
+    rng, table = np.random.default_rng(seed), stream.table()
+    time = table["timestamp"].to_numpy().astype(np.int64)
+    loadings = rng.normal(0, 0.2, _FACTORS).astype(np.float32)
+    for start, end in pairwise(time.searchsorted([*map(at, range(stream.world.days + 1))])):
+        own = table[start:end]
+        shift = logit(own["score"].to_numpy()[:, None]).clip(-9, 9).astype(np.float32) * loadings
+        values = model.values(rng, model.latent(rng, len(own), shift))
+        _time_out(rng, values, time[start:end])
+        columns = dict(zip(own.column_names, own.columns, strict=True))
+        yield pa.table(columns | _inputs(model, values, {})), np.ones(len(own))
+
+
+def _time_out(rng, values, time):
+    """On every other day, some inputs are lost for up to ten minutes."""
+    for _ in range(rng.poisson(0.5)):
+        start = time[0] // DAY * DAY + rng.integers(DAY)
+        during = (time >= start) & (time < start + rng.uniform(1, 10) * MINUTE)
+        values[rng.integers(len(values)) :][:15, during] = np.nan
+
+
+def _inputs(model, values, texts):
+    each = enumerate(zip(values, model.kinds, strict=True))
+    return {f"f.x{i}": _column(own, kind, texts.get(i, False)) for i, (own, kind) in each}
 
 
 def at(day):
@@ -182,14 +206,19 @@ def _column(values, kind, is_new_text):
     return pa.array(values)
 
 
-def played(stream, every=1, **settings):
-    """The pipeline after the days, which is judged after every so many."""
-    config = make_config(SETTINGS | settings)
-    pipeline, offset = Pipeline(config), 0
-    for number, (table, counts) in enumerate(stream, 1):
-        batch = table_to_batch(table, config, NOW, first_offset=offset)
+def playing(stream, **settings):
+    """The pipeline after each table of the stream."""
+    pipeline, offset = Pipeline(make_config(SETTINGS | settings)), 0
+    for table, counts in stream:
+        batch = table_to_batch(table, pipeline.config, NOW, first_offset=offset)
         offset += len(table)
         pipeline.add(replace(batch, binary=replace(batch.binary, sign=counts)))
+        yield pipeline
+
+
+def played(stream, every=1, **settings):
+    """The pipeline after the days, which is judged after every so many."""
+    for number, pipeline in enumerate(playing(stream, **settings), 1):
         if number % every == 0:
             pipeline.advance(NOW)
     pipeline.advance(NOW, finished=True)

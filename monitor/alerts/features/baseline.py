@@ -1,16 +1,15 @@
-"""How often each sign is seen in a normal week, and the windows in which it is seen far more."""
+"""How often each sign is seen in a normal week."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
-from monitor.alerts.features.signs import MARGINS, Normal, Sign, counted, level, split
+from monitor.alerts.features.signs import Normal, Sign, counted, split
 from monitor.arrays import Array, Bools, Floats, Ints, ratio
 from monitor.events.batch import VERSION
-from monitor.events.features.codes import FIRST_TEXT
+from monitor.events.features.codes import ABSENT, FIRST_TEXT
 from monitor.events.features.sample import PERIOD
 from monitor.metrics.features.sample import Sample
 from monitor.state.cache import Cache
@@ -18,13 +17,11 @@ from monitor.summaries.table import Series, Table, between
 from monitor.summaries.tables.features import BASELINE
 from monitor.time import DAY, HOUR
 
-SLOW = 10
-_WINDOWS = {1: np.maximum(MARGINS, 0.8), SLOW: MARGINS}
-"""By the periods in a third of a window, its margins. A break shows in all three thirds, which a
-timeout does not: a plain one in a quarter of an hour, and a partial one in two hours and a half."""
+SURE = 10
+"""Nats: a chance of one in 20,000."""
 _FEWEST_EVENTS, _FEWEST_VALUES, _SHORTEST = 200, 30, 12 * HOUR
 _MOST_SEGMENTS = 50
-_ORDINARY_TRAFFIC, _LEVEL_PERIODS = 1.15, 12 * HOUR // PERIOD
+_LEVEL_PERIODS = 12 * HOUR // PERIOD
 _BLOCK = 2 * HOUR
 _SWINGS = {_BLOCK: 3, 4 * _BLOCK: 2}
 """By span, the standard errors that are put down to chance. The longer one shows small swings."""
@@ -40,18 +37,6 @@ class Spoilt(NamedTuple):
     """Of a break that has been mended."""
 
 
-class Signal(NamedTuple):
-    period: int
-    """The last of its window."""
-    evidence: float
-    place: int
-    sign: Sign
-    segment: int
-    width: int
-    traffic: float
-    """As a multiple of what is ordinary."""
-
-
 class Baseline(Cache):
     end: int
     names: list[str]
@@ -62,17 +47,14 @@ class Baseline(Cache):
     """Of the events, by segment."""
     usual: Floats
     """By segment, sign and input: an upper bound on its share at the worst time of a normal day."""
+    unusual: Floats
+    """By input: a lower bound on the share of values that are not its most common one."""
     traffic: Floats
     """The events in a period, by hour of the day."""
 
     @classmethod
     def of(
-        cls,
-        rows: Sample,
-        traffic: Table,
-        end: int,
-        spoilt: Sequence[Spoilt],
-        shared: Container[str],
+        cls, rows: Sample, end: int, spoilt: Sequence[Spoilt], shared: Container[str]
     ) -> Self | None:
         time, codes = rows.time, rows.codes(rows.names)
         if len(rows) < _FEWEST_EVENTS or time[-1] - time[0] < _SHORTEST:
@@ -103,10 +85,11 @@ class Baseline(Cache):
             if time[-1] - time[0] < BASELINE - DAY:
                 # A rare flag may all but vanish on a weekend, and none has been seen yet.
                 common = usual[-1][Sign.DEFAULT]
-                common += 0.75 * (1 - common) * (common > 0.8)
-        hourly = _by_hour(between(traffic, end - BASELINE, end))
+                common += 0.5 * (1 - common) * (common > 0.8)
+        unusual = np.minimum(1 - usual[0][Sign.DEFAULT], SURE / _longest_runs(rows, names, normal))
+        hourly = _by_hour(between(rows.traffic, end - BASELINE, end))
         shares = np.mean(members, axis=1)
-        return cls(end, names, normal, segments, shares, np.clip(usual, 0.002, 1), hourly)
+        return cls(end, names, normal, segments, shares, np.clip(usual, 0.002, 1), unusual, hourly)
 
     def load(self, traffic: Table, starts: Ints) -> tuple[Floats, Floats]:
         """The events of these periods, and as many as are ordinary for the hour, at the level of
@@ -119,60 +102,24 @@ class Baseline(Cache):
         level = np.median(before[place], axis=1).clip(0.1)
         return traffic["events"][place], level * self.traffic[starts // HOUR % 24]
 
-    def signals(self, rows: Sample, traffic: Table, days_per_false_alarm: float) -> list[Signal]:
-        """In order of time, and the strongest first."""
-        periods, period = np.unique(rows.time // PERIOD, return_inverse=True)
-        tests = self.usual.size * len(_WINDOWS) * DAY / PERIOD * days_per_false_alarm
-        events, ordinary = self.load(traffic, periods * PERIOD)
-        codes, found = rows.codes(self.names), list[Signal]()
-        for segment, series in enumerate(self.segments):
-            if not (own := rows.is_in(series)).any():
-                continue
-            counts = counted(
-                self.normal.marks(codes[own], rows.time[own]), period[own], len(periods)
-            )
-            its_events = events * counts[:, -3, 0] / np.bincount(period)
-            load = np.array([its_events, ordinary * self.shares[segment]]).T
-            signals = self._signals(segment, counts, load)
-            found += (signal for signal in signals if signal.evidence > np.log(tests))
-        return sorted(found, key=lambda signal: (signal.period, -signal.evidence))
 
-    def _signals(self, segment: int, counts: Array, load: Floats) -> Iterator[Signal]:
-        usual = self.usual[segment]
-        for width, margins in _WINDOWS.items():
-            if len(counts) < 3 * width:
-                continue
-            (hits, among), limit = split(_rolling(counts, width)), level(usual, margins)
-            over: Bools = hits > limit.astype(np.float32) * among
-            over = over[: -2 * width] & over[width:-width] & over[2 * width :]
-            start, sign, place = np.unravel_index(np.flatnonzero(over), over.shape)
-            thirds = start + width * np.arange(3)[:, None]
-            hits, among = hits[thirds, sign, place], among[thirds, sign, place]
-            times = np.maximum(np.divide(*_rolling(load, width).T)[thirds] / _ORDINARY_TRAFFIC, 1)
-            # Extra traffic, such as a billing run, may be like nothing else. An input has broken
-            # only if far fewer sound values come than usual.
-            hits = hits - 2 * (times - 1) * (among - hits + 3) * (sign != Sign.NEW)
-            events = among.sum(axis=0)
-            evidence = events * divergence(hits.sum(axis=0) / events, usual[sign, place])
-            for i in np.flatnonzero((hits > limit[sign, place] * among).all(axis=0)).tolist():
-                last, its = int(start[i]) + 3 * width - 1, (int(place[i]), Sign(sign[i]))
-                yield Signal(last, float(evidence[i]), *its, segment, width, times[:, i].mean())
+def run_lengths(holds: Bools, weights: Array) -> Array:
+    """Down each column, the sum of the weights since it last did not hold.
+
+    >>> run_lengths(np.array([True, True, False, True]), np.array([1, 2, 3, 4])).tolist()
+    [1, 3, 0, 4]
+    """
+    sums = (holds * weights).cumsum(axis=0)
+    return np.asarray(sums - np.maximum.accumulate(sums * ~holds, axis=0))
 
 
-def divergence(share: Array, usual: Array | float) -> Floats:
-    """Of one event, in nats: by Chernoff's bound, what makes so large a share unlikely."""
-    return np.asarray(
-        scipy.special.rel_entr(share, usual) + scipy.special.rel_entr(1 - share, 1 - usual)
-    )
-
-
-def _rolling(values: Array, width: int) -> Array:
-    if width == 1:
-        return values
-    sums = values[: len(values) - width + 1].copy()
-    for step in range(1, width):
-        sums += values[step:][: len(sums)]
-    return sums
+def _longest_runs(rows: Sample, names: Sequence[str], normal: Normal) -> Floats:
+    """In events. By chance alone, a week's longest has about SURE nats. A longer one shows that the
+    other values keep hours, as a call centre does, which the sample is too small to tell."""
+    periods = np.arange(rows.time[0] // PERIOD, rows.time[-1] // PERIOD)
+    sole, events = rows.sole_values(names, periods * PERIOD)
+    runs = run_lengths((sole == normal.mode) | (sole == ABSENT), events[:, None] * (sole != ABSENT))
+    return np.asarray(runs.max(axis=0, initial=1))
 
 
 def _busiest(rows: Sample) -> list[Series | None]:

@@ -1,15 +1,16 @@
 """One broken input: whether a signal is one, what to say of it, and when it has been mended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monitor.alerts.features.baseline import SLOW, Baseline, Signal, divergence
+from monitor.alerts.features.baseline import SURE, Baseline
+from monitor.alerts.features.signals import SLOW, Signal, divergence
 from monitor.alerts.features.signs import FACTOR, MARGINS, Normal, Sign, level, split
 from monitor.alerts.features.suspects import percent, since
-from monitor.arrays import Array, Bools, Ints
+from monitor.arrays import Array, Bools, Floats, Ints
 from monitor.events.batch import VERSION
-from monitor.events.features.codes import FIRST_TEXT, Codes
+from monitor.events.features.codes import FIRST_TEXT, VARIED, Codes
 from monitor.events.features.sample import PERIOD
 from monitor.limits import QUORUM
 from monitor.metrics.features.bands import spelled
@@ -18,12 +19,12 @@ from monitor.state.cache import Cache
 from monitor.summaries.table import Series, concat
 from monitor.time import MINUTE
 
-SURE = 10
-"""Nats: a chance of one in 20,000."""
 _OF_SIZE = (Sign.LARGER, Sign.SMALLER)
 _TIMEOUT = 11 * MINUTE
 _RARE = 0.05
 """A value that is more common than this can gain much by ordinary drift."""
+_SELDOM = 0.02
+"""With other values as rare as this, an hour's sample cannot show that they are back."""
 
 
 class Break(Cache):
@@ -35,7 +36,8 @@ class Break(Cache):
     start: int
     found: int
     evidence: float
-    width: int
+    periods: int
+    """Of the window that showed it."""
     normal: Normal
     """Kept here, since the break may outlast every baseline that knew better."""
     level: float
@@ -46,10 +48,13 @@ class Break(Cache):
 
     def mended(self, rows: Sample, periods: Ints) -> Bools:
         """By period: whether the latest ones since it was found are clearly sound."""
+        if self.sign == Sign.DEFAULT and self.usual > 1 - _SELDOM:
+            varied = rows.sole_values([self.name], periods * PERIOD)[0][:, 0] == VARIED
+            return np.asarray(_latest_sums(varied & (periods * PERIOD >= self.found)) >= 3)
         rows = rows.take(rows.is_in(self.segment) & (rows.time >= self.found))
         period = periods.searchsorted(rows.time // PERIOD)
         hits, among = (
-            np.convolve(np.bincount(period, own, len(periods)), np.ones(SLOW))[: len(periods)]
+            _latest_sums(np.bincount(period, own, len(periods)))
             for own in _marks(rows, self.name, self.normal, self.sign, self.code)
         )
         share = hits / np.maximum(among, 1)
@@ -76,7 +81,7 @@ class Inquiry:
         self.level = float(level(baseline.usual[signal.segment], MARGINS)[self.sign, signal.place])
         self.before, self.rows = self.before.within(self.segment), self.rows.within(self.segment)
         self.end = (int(self.rows.time[-1]) // PERIOD + 1) * PERIOD
-        window = self.rows.time >= self.rows.periods_before(self.end, 3 * signal.width)
+        window = self.rows.time >= self.rows.periods_before(self.end, signal.periods)
         hits, among = _marks(self.rows, self.name, self.normal, self.sign)
         self.code = int(np.bincount(self._codes(self.rows)[window & hits]).argmax())
         values = self._codes(self.rows)[window]
@@ -86,6 +91,7 @@ class Inquiry:
         # The likeliest start leaves the most hits after it, and the fewest before.
         midway = (hits[window].sum() / among[window].sum() + usual) / 2
         first = int((hits - midway * among)[::-1].cumsum()[::-1].argmax())
+        first = int(window.argmax()) if signal.is_run else first
         first += int(hits[first:].argmax())
         self.start = int(self.rows.time[first])
         self.after = self.rows.take(np.arange(first, len(hits)))
@@ -120,7 +126,7 @@ class Inquiry:
     def is_release(self) -> bool:
         """The build of the model that shows it has never been otherwise."""
         earlier = concat([self.before.rows, self.rows.rows.take(self.rows.time < self.start)])
-        rows = Sample(concat([earlier, self.after.rows]), self.rows.categories)
+        rows = replace(self.rows, rows=concat([earlier, self.after.rows]))
         builds, (hits, among) = self._builds(rows), self._shown(rows)
         is_earlier = np.arange(len(rows)) < len(earlier)
         names, counts = np.unique(builds[hits & ~is_earlier], return_counts=True)
@@ -150,7 +156,7 @@ class Inquiry:
         )
         found = self.name, self.sign, self.code, self.segment, self.start, self.end
         limit = (usual + share) / 2 if self.sign == Sign.STUCK else self.level
-        strength = self.signal.evidence, self.signal.width
+        strength = self.signal.evidence, self.signal.periods
         return Break(
             *found, *strength, self.normal, limit, usual, share, message, self.start + patience
         )
@@ -173,11 +179,14 @@ class Inquiry:
         return np.asarray((rows.codes(rows.names)[:, ~known] >= FIRST_TEXT).any(axis=1))
 
 
+def _latest_sums(by_period: Array) -> Floats:
+    return np.convolve(by_period, np.ones(SLOW))[: len(by_period)]
+
+
 def _marks(
     rows: Sample, name: str, normal: Normal, sign: Sign, code: int = 0
 ) -> tuple[Bools, Bools]:
     """Once it is known which `code` has stuck, that is the sign."""
     hits, among = split(normal.marks(codes := rows.codes([name]), rows.time))
-    return codes[:, 0] == code if code and sign == Sign.STUCK else hits[:, sign, 0], among[
-        :, sign, 0
-    ]
+    is_known = code and sign == Sign.STUCK
+    return codes[:, 0] == code if is_known else hits[:, sign, 0], among[:, sign, 0]

@@ -8,8 +8,9 @@ import numpy as np
 from msgspec import field
 
 from monitor.alerts.detector import Finding, Readiness, View
-from monitor.alerts.features.baseline import Baseline, Signal, Spoilt
-from monitor.alerts.features.breaks import SURE, Break, Inquiry
+from monitor.alerts.features.baseline import SURE, Baseline, Spoilt
+from monitor.alerts.features.breaks import Break, Inquiry
+from monitor.alerts.features.signals import Signal, find_signals
 from monitor.alerts.features.suspects import breaks_matter, ranked
 from monitor.alerts.measures import within
 from monitor.events.features.sample import PERIOD
@@ -49,7 +50,7 @@ class ShiftState(Cache):
 
 
 class FeatureShift:
-    state_type, version = ShiftState, 1
+    state_type, version = ShiftState, 2
 
     def readiness(self, state: ShiftState, view: View) -> Mapping[str, Readiness]:
         ready = state.baseline or state.breaks
@@ -85,7 +86,6 @@ class _Stretch:
 
     def __init__(self, state: ShiftState, view: View, sample: Sample, start: int) -> None:
         self.state, self.view, self.sample, self.start = state, view, sample, start
-        self.traffic = view.record.store.timeline("feature_traffic", view.model)
         self.rows = sample.dense(sample.periods_before(start, DENSE_PERIODS - 1), state.until)
         self.periods = np.unique(self.rows.time // PERIOD)
         self._baselines: dict[int, Sample] = {}
@@ -95,9 +95,8 @@ class _Stretch:
         if state.day != (day := self.start // DAY * DAY):
             state.day = day
             self._learn(day - _FOUND_WITHIN)
-        found, baseline = [], state.baseline
-        if baseline:
-            found = baseline.signals(self.rows, self.traffic, budget)
+        baseline = state.baseline
+        found = find_signals(baseline, self.rows, budget) if baseline else []
         signals = {period: [*own] for period, own in groupby(found, lambda own: own.period)}
         mended = {name: own.mended(self.rows, self.periods) for name, own in state.breaks.items()}
         for period in range(self.periods.searchsorted(self.start // PERIOD), len(self.periods)):
@@ -130,7 +129,7 @@ class _Stretch:
         lasting = [Spoilt(name, own.start, FOREVER) for name, own in state.breaks.items()]
         state.shared = {name: seen for name, seen in state.shared.items() if seen > end - _HABIT}
         known = state.spoilt + lasting, state.shared
-        state.baseline = baseline = Baseline.of(self._before(end), self.traffic, end, *known)
+        state.baseline = baseline = Baseline.of(self._before(end), end, *known)
         if baseline:
             state.shared |= dict.fromkeys(compress(baseline.names, baseline.normal.shared), end)
 
@@ -140,11 +139,11 @@ class _Stretch:
         # While a break is young, a stronger signal may still tell better where it is.
         if known and (
             signal.evidence <= known.evidence
-            or signal.width > known.width
+            or signal.periods > known.periods
             or time - known.start > _FOUND_WITHIN
         ):
             return None
-        window = self.periods[signal.period + 1 - 3 * signal.width] * PERIOD
+        window = self.periods[signal.period + 1 - signal.periods] * PERIOD
         earlier = [own for own in state.spoilt if own.name == name]
         for own in earlier:
             # What has been mended is not found again, and a release waits for its own baseline.
@@ -182,7 +181,7 @@ class _Stretch:
         now, baseline = now.take(now.time >= last), state.baseline
         segments = {own.segment for own in breaks}
         events, ordinary = (
-            baseline.load(self.traffic, np.array([time - PERIOD])) if baseline else (0, 1)
+            baseline.load(now.traffic, np.array([time - PERIOD])) if baseline else (0, 1)
         )
         moved = bool(events < 2 * ordinary) and any(
             _scores_moved(before, now, own) for own in segments

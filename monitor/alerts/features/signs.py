@@ -42,6 +42,9 @@ MARGINS = np.array([0.25, 0.1, 0.5, 0.5, 0.98, 0.15, 0.01])
 FACTOR = 5
 """A change of unit is by ten at least, and drift by far less."""
 
+EVENTS = len(Sign)
+"""Among the marks, the one that every event has."""
+
 _JUDGED_AMONG = np.array([0, 1, 2, 2, 1, 1, 1])
 """By sign: all events, those with a value, or those with a number other than 0."""
 _NEVER = 2**16 - 1
@@ -77,7 +80,7 @@ class Normal(Cache):
 
     def marks(self, codes: Codes, time: Ints) -> Bools:
         """By event, kind and input: the signs, and then the three sets that they are among."""
-        marks = np.zeros((len(codes), len(Sign) + 3, codes.shape[1]), bool)
+        marks = np.zeros((len(codes), EVENTS + 3, codes.shape[1]), bool)
         present, number = codes >= FIRST_TEXT, codes >= FIRST_NUMBER
         size = np.maximum(codes, np.uint16(ZERO)) - np.minimum(codes, np.uint16(ZERO))
         sized, usual = number & (size > 0), codes == self.mode
@@ -92,13 +95,13 @@ class Normal(Cache):
                 is_new = np.arange(2**16, dtype=np.uint16) >= FIRST_TEXT
                 is_new[known] = False
                 marks[:, Sign.NEW, place] = is_new[codes[:, place]]
-        marks[:, -3], marks[:, -2], marks[:, -1] = True, present, sized
+        marks[:, EVENTS], marks[:, EVENTS + 1], marks[:, EVENTS + 2] = True, present, sized
         return marks
 
 
 def split(marks: Array) -> tuple[Array, Array]:
     """Marks or their counts, as those that show each sign and those that could have."""
-    return marks[:, : len(Sign)], marks[:, len(Sign) + _JUDGED_AMONG]
+    return marks[:, :EVENTS], marks[:, EVENTS + _JUDGED_AMONG]
 
 
 def counted(marks: Bools, group: Ints, groups: int) -> Array:

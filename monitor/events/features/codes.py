@@ -7,15 +7,15 @@ A text becomes one of 16,384 hashes.
 import re
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from monitor.arrays import Floats
+from monitor.arrays import Array, Floats, Ints
 from monitor.events import values
 from monitor.events.buffers import from_numpy
 
@@ -31,11 +31,16 @@ def _decimals(digits: int, low: int, high: int) -> Floats:
 
 
 SIZES = np.unique(np.r_[0:10_000, _decimals(3, -5, 9), _decimals(2, -12, 30)])
-_HALFWAY = (SIZES[1:] + SIZES[:-1]) / 2
+_DECADES = SIZES.searchsorted(np.r_[0, 0.99999 * 10.0 ** np.arange(-12, 30)])
+"""Where each starts. Within one, the sizes are evenly spaced."""
+_PER_UNIT = 1 / np.diff(SIZES)[_DECADES]
+_OFFSETS = _DECADES - SIZES[_DECADES] * _PER_UNIT
 
 ABSENT, NULL, FIRST_TEXT = 0, 1, 2
 FIRST_NUMBER = FIRST_TEXT + 2**14
 ZERO = FIRST_NUMBER + len(SIZES) - 1
+VARIED = 2**16 - 1
+"""Stands for several values."""
 
 _NUMBER = re.compile(values.NUMBER).fullmatch
 _PLAIN, _TEXT = {float, int, type(None)}, {str, bool, type(None)}
@@ -48,8 +53,9 @@ def number_codes(numbers: Floats) -> Codes:
     >>> number_of(number_codes(np.array([9.99, -5411, 123456.0]))).tolist()
     [9.99, -5411.0, 123000.0]
     """
-    size = _HALFWAY.searchsorted(np.abs(numbers))
-    codes = np.where(numbers < 0, ZERO - size, ZERO + size)
+    size = np.fmin(np.abs(numbers), SIZES[-1]).clip(min=SIZES[1] / 5)
+    decade = (np.log10(size) - np.log10(SIZES[1] / 10)).astype(np.intp)
+    codes = ZERO + np.copysign(np.rint(size * _PER_UNIT[decade] + _OFFSETS[decade]), numbers)
     return np.where(np.isfinite(numbers), codes, NULL).astype(np.uint16)
 
 
@@ -62,20 +68,64 @@ def text_code(text: str) -> int:
     return FIRST_TEXT + zlib.crc32(text.encode(errors="replace")) % (FIRST_NUMBER - FIRST_TEXT)
 
 
-def encode(column: Column, *, as_text: bool = False) -> tuple[Codes, Counter[str]]:
-    """Also counts the texts. A text that spells a number is that number, unless `as_text`."""
+def sole_values(codes: Codes, group: Ints) -> Codes:
+    """For each group of rows, and each column: the one value that is present, VARIED, or ABSENT.
+
+    >>> sole_values(np.array([[7, 7, NULL], [NULL, 8, NULL]], np.uint16), np.zeros(2)).tolist()
+    [[7, 65535, 0]]
+    """
+    order = np.argsort(group, kind="stable")
+    codes, starts = codes[order], np.unique(group[order], return_index=True)[1]
+    present = codes >= FIRST_TEXT
+    lowest = np.minimum.reduceat(np.where(present, codes, VARIED), starts)
+    highest = np.maximum.reduceat(codes * present, starts)
+    return np.where(lowest < highest, VARIED, highest)
+
+
+class Encoded(NamedTuple):
+    names: tuple[str, ...]
+    codes: Codes
+    """By event and input."""
+    words: dict[str, Counter[str]]
+
+
+def encode(columns: Mapping[str, Column], rows: int, secret: Container[str]) -> Encoded:
+    """A `secret` column is all text, and its words are not given."""
+    read = {name: _read(column, as_text=name in secret) for name, column in columns.items()}
+    codes = number_codes(np.array([own.numbers for own in read.values()]).reshape(len(read), rows))
+    for column, own in zip(codes, read.values(), strict=True):
+        if own.words:
+            np.copyto(column, own.hashes, where=own.hashes > 0)
+    words = {name: own.words for name, own in read.items() if own.words and name not in secret}
+    return Encoded(tuple(read), codes.T, words)
+
+
+class _Values(NamedTuple):
+    numbers: Floats
+    hashes: Array = np.zeros(0, np.uint16)
+    """Of the texts, if it has any."""
+    words: Counter[str] | None = None
+
+
+def _read(column: Column, *, as_text: bool) -> _Values:
+    """A text that spells a number is that number, unless `as_text`."""
     if isinstance(column, pa.Array):
-        if as_text or pa.types.is_temporal(column.type):
+        kind = column.type
+        if as_text or pa.types.is_temporal(kind) or pa.types.is_boolean(kind):
             return _from_texts(*values.distinct(column), as_text=as_text)
+        if pa.types.is_floating(kind):
+            return _Values(values.floats(column))
         numbers, _, bad = values.numbers(column)
-        codes, texts = number_codes(numbers), Counter[str]()
-        if bad.any():
-            codes[bad], texts = _from_texts(*values.distinct(column.filter(from_numpy(bad))))
-        return codes, texts
+        if not bad.any():
+            return _Values(numbers)
+        texts = _from_texts(*values.distinct(column.filter(from_numpy(bad))))
+        hashes = np.zeros(len(column), np.uint16)
+        hashes[bad] = texts.hashes
+        return _Values(numbers, hashes, texts.words)
     kinds = set(map(type, column))
     with suppress(OverflowError):
         if kinds <= _PLAIN and not as_text:
-            return number_codes(np.array(column, float)), Counter()
+            return _Values(np.array(column, float))
     given = column if kinds <= _TEXT else [*map(_spelled, column)]
     index = {text: place for place, text in enumerate(dict.fromkeys(given))}
     places = np.fromiter(map(index.get, given), np.intp)
@@ -88,14 +138,9 @@ def _spelled(value: object) -> str:
     return _UNREADABLE
 
 
-def _from_texts(
-    places: Any, texts: Sequence[str | None], *, as_text: bool = False
-) -> tuple[Codes, Counter[str]]:
-    numbers, hashes, words = (
-        np.full(len(texts), np.nan),
-        np.zeros(len(texts), np.uint16),
-        Counter[str](),
-    )
+def _from_texts(places: Ints, texts: Sequence[str | None], *, as_text: bool = False) -> _Values:
+    numbers, hashes = np.full(len(texts), np.nan), np.zeros(len(texts), np.uint16)
+    words = Counter[str]()
     for place, count in enumerate(np.bincount(places).tolist()):
         text = _UNREADABLE if (given := texts[place]) is None else given
         if not count or text.lower() in _MISSING:
@@ -105,4 +150,4 @@ def _from_texts(
         else:
             words[word := values.plain_name(text)] += count
             hashes[place] = text_code(word)
-    return np.where(hashes, hashes, number_codes(numbers))[places], words
+    return _Values(numbers[places], hashes[places], words)

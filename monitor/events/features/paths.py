@@ -1,9 +1,9 @@
 """The inputs that the `features` setting names, in records and in tables."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -48,14 +48,13 @@ def _standing(patterns: tuple[str, ...], path: str) -> tuple[bool, bool]:
 
 
 def in_records(
-    records: Sequence[Any], patterns: tuple[str, ...], path: str = ""
+    records: Sequence[Any], patterns: tuple[str, ...], but: Container[str], path: str = ""
 ) -> Iterator[tuple[str, Column]]:
     records = [own if type(own) is dict else _as_record(own) for own in records]
     names = ((key, _below(path, key)) for key in sorted(set().union(*records), key=str))
-    reached = dict(islice((n for n in names if _standing(patterns, n[1])[1]), MAX_FEATURES))
-    columns = zip(*([*map(own.get, reached)] for own in records), strict=True)
-    for name, column in zip(reached.values(), columns, strict=True):
-        yield from _leaves(name, column, patterns)
+    for key, name in islice((n for n in names if _standing(patterns, n[1])[1]), MAX_FEATURES):
+        if name not in but:
+            yield from _leaves(name, [*map(dict.get, records, repeat(key))], patterns, but)
 
 
 def with_item(value: object, path: str, place: int, at: str = "") -> object:
@@ -74,24 +73,29 @@ def _below(path: str, key: object) -> str:
 
 
 def in_table(
-    columns: Mapping[str, pa.Array], rows: pa.Array, patterns: tuple[str, ...]
+    columns: Mapping[str, pa.Array], rows: pa.Array, patterns: tuple[str, ...], but: Container[str]
 ) -> Iterator[tuple[str, Column]]:
     for name, column in columns.items():
         named, reached = _standing(patterns, name)
-        if named and not pa.types.is_nested(column.type):
+        if name in but or not reached:
+            continue
+        if pa.types.is_struct(column.type):
+            below = zip(column.type.names, column.flatten(), strict=True)
+            yield from in_table({_below(name, k): own for k, own in below}, rows, patterns, but)
+        elif named and not pa.types.is_nested(column.type):
             yield name, column.take(rows)
-        elif reached:
+        else:
             own = column.take(rows).to_pylist()
-            is_map = pa.types.is_map(column.type)
-            yield from _leaves(name, [dict(m or ()) for m in own] if is_map else own, patterns)
+            own = [dict(pairs or ()) for pairs in own] if pa.types.is_map(column.type) else own
+            yield from _leaves(name, own, patterns, but)
 
 
 def _leaves(
-    path: str, column: Sequence[Any], patterns: tuple[str, ...]
+    path: str, column: Sequence[Any], patterns: tuple[str, ...], but: Container[str]
 ) -> Iterator[tuple[str, Column]]:
     named, _ = _standing(patterns, path)
     if not named or any(issubclass(kind, _NESTED) for kind in set(map(type, column))):
-        yield from in_records(column, patterns, path)
+        yield from in_records(column, patterns, but, path)
     else:
         yield path, column
 
@@ -100,9 +104,9 @@ class _Index(str):
     """A place in a list."""
 
 
-def _as_record(value: object) -> Mapping[Any, Any]:
+def _as_record(value: object) -> dict[Any, Any]:
     """A list is a record of its places, and a text may hold either as JSON."""
     value = parsed(value)
     if isinstance(value, list | tuple | np.ndarray):
         return {_Index(place): item for place, item in enumerate(value[:MAX_FEATURES])}
-    return value if isinstance(value, Mapping) else {}
+    return dict(value) if isinstance(value, Mapping) else {}

@@ -1,21 +1,21 @@
-"""Reads the inputs of the few events that will be kept. Which those are follows from the events
-alone, so that every batching and every replay keeps the same."""
+"""Reads the inputs of the few events that will be kept, and of the others only whether they vary.
+Which are kept follows from the events alone, so every batching and every replay keeps the same."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Container, Iterator
+from itertools import compress, islice
 
 import numpy as np
 
-from monitor.arrays import Bools, Ints, group_rows, mix, ranks_within
+from monitor.arrays import Bools, Floats, Ints, group_rows, mix, ranks_within
 from monitor.config.settings import Config
-from monitor.events.batch import BinaryEvents, Events, FeatureSample, RegressionEvents
+from monitor.events.batch import BinaryEvents, Events, FeatureSample, RegressionEvents, SoleValues
 from monitor.events.buffers import from_numpy
 from monitor.events.columns import Columns
-from monitor.events.features.codes import encode
+from monitor.events.features.codes import VARIED, Encoded, encode, sole_values
 from monitor.events.features.paths import in_records, in_table
 from monitor.events.messages import Messages
 from monitor.limits import MAX_FEATURES
-from monitor.time import DAY, MINUTE
+from monitor.time import DAY, MINUTE, SECOND
 
 PERIOD = 5 * MINUTE
 PER_PERIOD, PER_DAY = 32, 1024
@@ -24,7 +24,9 @@ day for baselines."""
 
 _INPUT_ROLES = ("amount", "currency")
 """A pattern passes over the fields that have any other role."""
-_THINNED_TO, _WHOLE_UNTIL = 1 / 32, 1000
+_THINNED_TO, _WHOLE_UNTIL, _SLOW_PACE = 1 / 32, 1000, 5 * SECOND
+_AT_A_TIME = 4096
+"""Events. As Python objects, their inputs take some 50 bytes each."""
 
 
 def lowest(model: Ints, time: Ints, priority: Ints, span: int, count: Ints | int) -> Bools:
@@ -40,45 +42,63 @@ def is_kept(model: Ints, time: Ints, priority: Ints) -> Bools:
 def read_samples(
     events: Events, rows: Ints, columns: Columns, eligible: Bools | None, config: Config
 ) -> Iterator[FeatureSample]:
-    """One for each model. `rows` says where the events are in `columns`."""
+    """`rows` says where the events are in `columns`."""
     if eligible is not None:
         events, rows = events.take(own := np.flatnonzero(eligible[rows])), rows[own]
-    score = np.full(len(events), np.nan)
-    if isinstance(events, BinaryEvents):
-        score = events.score
-    elif isinstance(events, RegressionEvents):
-        score = events.prediction
+    score, model, time = _scores(events), events.model.codes, events.time
     # The items of one message share its offset and its time.
-    state = mix(events.offset.astype(np.uint64) + 1) + events.time.astype(np.uint64)
+    state = mix(events.offset.astype(np.uint64) + 1) + time.astype(np.uint64)
     priority = (mix(mix(state) + np.ascontiguousarray(score).view(np.uint64)) >> 1).view(np.int64)
-    kept = np.flatnonzero(is_kept(events.model.codes, events.time, priority))
+    is_sampled = is_kept(model, time, priority)
+    parts = group_rows([model, group_rows([time // PERIOD]).of_row * PER_PERIOD // _AT_A_TIME])
+    for part, example in enumerate(parts.example):
+        own = np.flatnonzero(parts.of_row == part)
+        kept, others = own[is_sampled[own]], own[~is_sampled[own]]
+        inputs = _read(columns, rows[kept], config)
+        sole = [_by_period(inputs, time[kept])]
+        varied = set(compress(inputs.names, (sole[0].codes == VARIED).all(axis=0)))
+        for start in range(0, len(others), _AT_A_TIME):
+            some = others[start : start + _AT_A_TIME]
+            sole.append(_by_period(_read(columns, rows[some], config, varied), time[some]))
+        yield FeatureSample(
+            time=time[kept],
+            model=events.model.names[model[example]],
+            segments={name: segment[kept] for name, segment in events.segments.items()},
+            priority=priority[kept],
+            score=score[kept],
+            **inputs._asdict(),
+            sole_values=sole,
+        )
+
+
+def _scores(events: Events) -> Floats:
+    if isinstance(events, BinaryEvents):
+        return events.score
+    if isinstance(events, RegressionEvents):
+        return events.prediction
+    return np.full(len(events), np.nan)
+
+
+def _read(columns: Columns, rows: Ints, config: Config, but: Container[str] = ()) -> Encoded:
+    if columns.records:
+        found = in_records(columns.records(rows), config.features, but)
+    else:
+        found = in_table(columns.values, from_numpy(rows), config.features, but)
     fields = (pair for own in (config.fields, *config.fields_by_model.values()) for pair in own)
     roles = {name for role, name in fields if role not in _INPUT_ROLES} - set(config.features)
-    secret = config.fields.id, config.fields.entity
-    for model in np.unique(events.model.codes[kept]):
-        own = kept[events.model.codes[kept] == model]
-        if columns.records:
-            found = in_records(columns.records(rows[own]), config.features)
-        else:
-            found = in_table(columns.values, from_numpy(rows[own]), config.features)
-        wanted = islice((pair for pair in found if pair[0] not in roles), MAX_FEATURES)
-        read = {name: encode(column, as_text=name in secret) for name, column in wanted}
-        yield FeatureSample(
-            time=events.time[own],
-            model=events.model.names[model],
-            segments={name: segment[own] for name, segment in events.segments.items()},
-            priority=priority[own],
-            score=score[own],
-            codes={name: codes for name, (codes, _) in read.items()},
-            words={
-                name: words for name, (_, words) in read.items() if words and name not in secret
-            },
-        )
+    wanted = islice((pair for pair in found if pair[0] not in roles), MAX_FEATURES)
+    return encode(dict(wanted), len(rows), secret=(config.fields.id, config.fields.entity))
+
+
+def _by_period(inputs: Encoded, time: Ints) -> SoleValues:
+    periods, events = np.unique(time // PERIOD, return_counts=True)
+    codes = sole_values(inputs.codes, time // PERIOD)
+    return SoleValues(time=periods * PERIOD, events=events, names=inputs.names, codes=codes)
 
 
 class Thinning:
     """Which messages of a topic may have their inputs read: one in 32 by its offset, the first
-    thousand of a partition, and about one a minute where a partition is slower than that."""
+    thousand of a partition, and about one in five seconds where that is more."""
 
     def __init__(self) -> None:
         self._latest: dict[str, int] = {}
@@ -92,5 +112,5 @@ class Thinning:
             pause[first] = time[first] - self._latest.get(name, time[first])
             self._latest[name] = time[end - 1]
         draw = mix(~messages.offset.astype(np.uint64)) / 2.0**64
-        chosen: Bools = draw < np.maximum(pause / MINUTE, _THINNED_TO)
+        chosen: Bools = draw < np.maximum(pause / _SLOW_PACE, _THINNED_TO)
         return chosen | (messages.offset < _WHOLE_UNTIL)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -22,11 +22,16 @@ class Sample:
     """Its rows are in order of time. Only one that has any can be read."""
 
     rows: Table
+    traffic: Table
+    runs: Table
+    """These two are of all periods, whichever rows have been taken."""
     categories: Table
 
     @classmethod
     def of(cls, store: Store, model: str) -> Self:
-        return cls(store.timeline("feature_sample", model), store.timeline("categories"))
+        own = partial(store.timeline, model=model)
+        tables = own("feature_sample"), own("feature_traffic"), own("feature_runs")
+        return cls(*tables, store.timeline("categories"))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -45,12 +50,16 @@ class Sample:
 
     def codes(self, names: Sequence[str]) -> Codes:
         """A row for each event and a column for each name, which is absent if it is unknown."""
-        if tuple(names) == self.names:
-            return self.rows["codes"]
-        place = np.array([self._places.get(name, -1) for name in names], np.intp)
-        codes = np.zeros((len(self), len(names)), np.uint16)
-        codes[:, place >= 0] = self.rows["codes"][:, place[place >= 0]]
-        return codes
+        return _columns(self.rows, names)
+
+    def sole_values(self, names: Sequence[str], starts: Ints) -> tuple[Codes, Floats]:
+        """For these periods: the one value of each input, and the events that were read for it."""
+        codes, events = np.zeros((len(starts), len(names)), np.uint16), np.zeros(len(starts))
+        if self.runs:
+            _, asked, held = np.intersect1d(starts, self.runs["time"], return_indices=True)
+            runs = self.runs.take(held)
+            codes[asked], events[asked] = _columns(runs, names), runs["events"]
+        return codes, events
 
     def take(self, rows: Array) -> Self:
         return replace(self, rows=self.rows.take(rows))
@@ -100,10 +109,6 @@ class Sample:
         return replace(self, rows=rows.take(kept & (time >= start) & (time < end)))
 
     @cached_property
-    def _places(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self.names)}
-
-    @cached_property
     def _cells(self) -> list[dict[str, str]]:
         return json.loads(f"[{','.join(self.rows.names['segments'])}]")  # type: ignore
 
@@ -114,3 +119,13 @@ class Sample:
         named = ([str(rows.names[key][i]) for i in rows[key]] for key in ("feature", "word"))
         pairs = sorted(zip(*named, strict=True))
         return {(name, text_code(word)): word for name, word in pairs if word}
+
+
+def _columns(table: Table, names: Sequence[str]) -> Codes:
+    if tuple(names) == table.names["codes"]:
+        return table["codes"]
+    places = {name: place for place, name in enumerate(table.names["codes"])}
+    place = np.array([places.get(name, -1) for name in names], np.intp)
+    codes = np.zeros((len(table), len(names)), np.uint16)
+    codes[:, place >= 0] = table["codes"][:, place[place >= 0]]
+    return codes

@@ -5,12 +5,14 @@ size whatever the traffic, serves every segment, and keeps each event's inputs b
 """
 
 import json
+from dataclasses import replace
 
 import numpy as np
 
 from monitor.arrays import Array, Floats, group_rows
 from monitor.events.batch import BinaryEvents, Events, FeatureSample
 from monitor.events.features.categories import NO_CATEGORIES
+from monitor.events.features.codes import sole_values
 from monitor.events.features.sample import PER_DAY, PERIOD, is_kept, lowest
 from monitor.limits import MAX_FEATURES
 from monitor.summaries.declare import Horizon, timeline
@@ -28,7 +30,11 @@ _KEPT, _PER_OLD_DAY = 60 * DAY, 128
 
 def _compact_sample(rows: Table) -> Table:
     kept = np.flatnonzero(is_kept(rows["series"], rows["time"], rows["priority"]))
-    rows = rows.take(kept[np.lexsort((rows["priority"][kept], rows["time"][kept]))])
+    order = np.lexsort((rows["priority"][kept], rows["time"][kept]))
+    return _most_present(rows.take(kept[order]))
+
+
+def _most_present(rows: Table) -> Table:
     names, most = rows.names["codes"], MAX_FEATURES * len(rows.series)
     if len(names) <= most:
         return rows
@@ -66,24 +72,45 @@ def _rows(sample: FeatureSample) -> Table:
     values = (
         {name: own.names[own.codes[i]] for name, own in segments.items()} for i in cells.example
     )
-    codes: Array = np.array([*sample.codes.values()], np.uint16).reshape(-1, len(nought)).T
     keys = {"time": sample.time, "series": nought, "priority": sample.priority}
     return Table(
-        keys | {"segments": cells.of_row, "codes": codes},
+        keys | {"segments": cells.of_row, "codes": sample.codes},
         {"score": sample.score},
         {
             "series": (Series(sample.model),),
             "segments": tuple(map(json.dumps, values)),
-            "codes": tuple(sample.codes),
+            "codes": sample.names,
         },
     )
 
 
-@timeline(
-    ("time", "series"),
-    ("events",),
-    keep=lambda rows, horizon: since(rows, "time", _judged(rows, horizon) - _WHOLE_DAYS),
-)
+def _keep_whole_days(rows: Table, horizon: Horizon) -> Table:
+    return since(rows, "time", _judged(rows, horizon) - _WHOLE_DAYS)
+
+
+def _compact_runs(rows: Table) -> Table:
+    periods = group_rows([rows["time"], rows["series"]])
+    codes: Array = sole_values(rows["codes"], periods.of_row)
+    merged = rows.take(periods.example).with_keys(codes=codes)
+    return _most_present(replace(merged, sums=periods.sums(rows.sums)))
+
+
+@timeline(("time", "series", "codes"), ("events",), keep=_keep_whole_days, compact=_compact_runs)
+def feature_runs(source: Source) -> Table:
+    """The inputs that kept one value in all events that a period's sample was drawn from. A flag
+    that is seldom set would take hours to show stuck in the sample itself."""
+    return concat(
+        Table(
+            {"time": own.time, "series": np.zeros(len(own.time), np.int8), "codes": own.codes},
+            {"events": own.events.astype(float)},
+            {"series": (Series(sample.model),), "codes": own.names},
+        )
+        for sample in source.batch.features
+        for own in sample.sole_values
+    )
+
+
+@timeline(("time", "series"), ("events",), keep=_keep_whole_days)
 def feature_traffic(source: Source) -> Table:
     """What each period's sample stands for."""
     if not source.config.features:
