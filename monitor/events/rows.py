@@ -105,10 +105,10 @@ def to_batch(columns: Columns, origin: Origin, config: Config, now: int) -> Batc
     if config.fields_by_model and origin.predictions.any():
         columns, messages = by_model(columns, origin.predictions, config)
         origin = origin.take(messages)
-    return _Decoding(columns, origin, config, now).batch() if columns.rows else Batch()
+    return _Validation(columns, origin, config, now).batch() if columns.rows else Batch()
 
 
-class _Decoding:
+class _Validation:
     def __init__(self, columns: Columns, origin: Origin, config: Config, now: int) -> None:
         self.reader = reader = ColumnReader(columns, config)
         self.origin, self.config, self.fields, self.now = origin, config, config.fields, now

@@ -37,6 +37,8 @@ Distinct = tuple[Ints, list[str | None]]
 def as_bytes(column: pa.Array) -> pa.Array:
     """Large binary, with each value spelled as text."""
     kind = column.type
+    if pa.types.is_large_binary(kind):
+        return column
     if pa.types.is_dictionary(kind):
         return as_bytes(column.dictionary).take(column.indices)
     if isinstance(kind, pa.UuidType):
@@ -103,7 +105,8 @@ def answers(column: Distinct, meanings: Mapping[str, int], otherwise: int = INVA
     def answer(text: str | None) -> int:
         if text is None:
             return INVALID
-        return meanings.get(word(text), UNANSWERED if word(text) in NULL_WORDS else otherwise)
+        own = word(text)
+        return meanings.get(own, UNANSWERED if own in NULL_WORDS else otherwise)
 
     codes, values = column
     return np.array([answer(text) for text in values], np.int8).take(codes)

@@ -61,7 +61,7 @@ class Decoder:
         names = self._names[len(messages) > _BULK_BATCH and self._messages_read > _BULK_AFTER]
         self._messages_read += len(messages)
         columns = self._read(messages, names)
-        outside = {n: self._outside(messages, n) for n in names if cuts(n)[0][0] in (KEY, HEADERS)}
+        outside = {n: self._outside(messages, n) for n in names if _is_outside(n)}
         outside = {name: own for name, own in outside.items() if not own.absent.all()}
 
         def fields_in(row: int) -> list[str]:
@@ -120,6 +120,11 @@ class Decoder:
             return self._registry.read(messages, rows, names)
         advice = "Use --set kafka.schema_registry.url=URL."
         return [(rows, Columns.refused(len(rows), "no_schema_registry", advice))]
+
+
+@cache
+def _is_outside(name: str) -> bool:
+    return cuts(name)[0][0] in (KEY, HEADERS)
 
 
 def _foreign_framings(messages: Messages, faults: list[Fault]) -> list[Fault]:

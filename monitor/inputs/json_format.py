@@ -164,7 +164,7 @@ class JsonFormat:
         """
         messages = pc.coalesce(messages, _EMPTY_OBJECT)
         braced, starts = _in_braces(messages), np.arange(0, len(messages), _CHUNK_ROWS)
-        counts = np.diff(starts, append=len(messages))
+        counts = np.minimum(len(messages) - starts, _CHUNK_ROWS)
         texts = pc.binary_join(buffers.listed(messages, counts), _LINE_FEED)
         for text, start, count in zip(texts, starts.tolist(), counts.tolist(), strict=True):
             records = []

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from monitor.errors import InputError
 from monitor.events.batch import Rejects, Text
 from monitor.events.messages import Messages
+from monitor.inputs.kafka import latest_messages
 from monitor.time import UNDATED
 from tests.support.programs import wait_until
 
@@ -67,3 +69,12 @@ def rejects_at(reason, partition, offset):
     no, model = np.zeros(len(offset), bool), Text.repeat("", len(offset))
     unread = {"time": np.full(len(offset), UNDATED), "model": model, "fraud": no, "is_label": no}
     return Rejects(reason=reason, hint="", partition=partition, offset=offset, **unread)
+
+
+def diagnose(settings, topics):
+    """Why the topics cannot be read, as `monitor check` says it. None if they can."""
+    try:
+        latest_messages(settings, topics, 1)
+    except InputError as error:
+        return str(error)
+    return None

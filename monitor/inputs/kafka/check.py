@@ -23,15 +23,6 @@ _TIMEOUT_MS = 3000
 _QUICK = {"bootstrap_timeout_ms": _TIMEOUT_MS, "fetch_min_bytes": 1, "fetch_max_wait_ms": 50}
 
 
-def diagnose(settings: Kafka, topics: Sequence[str]) -> str | None:
-    """Why the topics cannot be read, in plain words. None if they can. Raises ConfigError."""
-    try:
-        latest_messages(settings, topics, 1)
-    except InputError as error:
-        return str(error)
-    return None
-
-
 def latest_messages(settings: Kafka, topics: Sequence[str], count: int) -> Messages:
     """Up to `count` messages, the newest by record time. Raises InputError with a diagnosis."""
     check_topics(settings, topics)

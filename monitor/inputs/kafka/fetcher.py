@@ -52,15 +52,15 @@ class Fetched:
     """In batches that cannot be read."""
 
 
-class _Route(NamedTuple):
+class _Channel(NamedTuple):
     """Each has one request under way at most."""
 
     node: int
     validates: bool
 
 
-class _Answer(NamedTuple):
-    route: _Route
+class _Reply(NamedTuple):
+    channel: _Channel
     asked: dict[str, tuple[Position, Leader]]
     response: Any
     """Or the exception."""
@@ -68,7 +68,7 @@ class _Answer(NamedTuple):
     def parts(self) -> Iterator[tuple[str, Any]]:
         if isinstance(self.response, Exception):
             return
-        validates = self.route.validates
+        validates = self.channel.validates
         for topic in self.response.topics if validates else self.response.responses:
             for part in topic.partitions:
                 number = part.partition if validates else part.partition_index
@@ -77,7 +77,7 @@ class _Answer(NamedTuple):
     @property
     def is_news(self) -> bool:
         parts = (part for _, part in self.parts() if not part.error_code)
-        return any(self.route.validates or part.records for part in parts)
+        return any(self.channel.validates or part.records for part in parts)
 
 
 class Fetcher:
@@ -94,10 +94,10 @@ class Fetcher:
         self._validated: set[tuple[str, Leader]] = set()
         self._replicas: dict[tuple[str, Leader], int] = {}
         """Those in `client_rack`, as the leaders advise."""
-        self._asked_at: dict[_Route, float] = {}
+        self._asked_at: dict[_Channel, float] = {}
         self._throttled_until: dict[int, float] = {}
-        self._inbox: queue.SimpleQueue[_Answer] = queue.SimpleQueue()
-        self._answers: list[_Answer] = []
+        self._inbox: queue.SimpleQueue[_Reply] = queue.SimpleQueue()
+        self._replies: list[_Reply] = []
         self._waiting: dict[str, Batches] = {}
         self._suspect_until: dict[str, int] = {}
 
@@ -110,7 +110,7 @@ class Fetcher:
         if name not in self.ends or name not in self._leaders:
             return None
         now, patience = time.monotonic(), self.client.config["fetch_max_wait_ms"] / 1000
-        silent = now - self._asked_at.get(self._route(name), now) > patience + _SILENCE_SECONDS
+        silent = now - self._asked_at.get(self._channel(name), now) > patience + _SILENCE_SECONDS
         return None if silent else max(0, self.ends[name] - self.positions[name].next_offset)
 
     def wait(self, seconds: float) -> None:
@@ -118,14 +118,14 @@ class Fetcher:
         deadline = 0.0 if self._waiting else time.monotonic() + seconds
         with suppress(queue.Empty):
             while True:
-                self._answers.append(self._inbox.get(timeout=max(0, deadline - time.monotonic())))
-                deadline = 0 if self._answers[-1].is_news else deadline
+                self._replies.append(self._inbox.get(timeout=max(0, deadline - time.monotonic())))
+                deadline = 0 if self._replies[-1].is_news else deadline
 
     def read(self, leaders: Mapping[str, Leader]) -> Fetched:
         """Moves `positions` past what it returns, and asks for more."""
         self._leaders, fetched = leaders, Fetched()
-        while self._answers:
-            self._accept(self._answers.pop(0), fetched)
+        while self._replies:
+            self._accept(self._replies.pop(0), fetched)
         taken = self._take_turns(fetched)
         try:
             fetched.messages = unpack(list(taken.values()))
@@ -139,24 +139,26 @@ class Fetcher:
             self._ask()  # The brokers work while the caller does.
         return fetched
 
-    def _route(self, name: str) -> _Route:
+    def _channel(self, name: str) -> _Channel:
         leader, epoch = self._leaders[name], self.positions[name].leader_epoch
         if 0 <= epoch < leader.epoch and (name, leader) not in self._validated:
-            return _Route(leader.node, validates=True)
-        return _Route(self._replicas.get((name, leader), leader.node), validates=False)
+            return _Channel(leader.node, validates=True)
+        return _Channel(self._replicas.get((name, leader), leader.node), validates=False)
 
     def _ask(self) -> None:
-        routes: dict[_Route, dict[str, tuple[Position, Leader]]] = defaultdict(dict)
+        channels: dict[_Channel, dict[str, tuple[Position, Leader]]] = defaultdict(dict)
         for name, at in self.positions.items():
             if name in self._leaders:
-                routes[self._route(name)][name] = at, self._leaders[name]
+                channels[self._channel(name)][name] = at, self._leaders[name]
         now = time.monotonic()
-        for route, asked in routes.items():
-            if route not in self._asked_at and self._throttled_until.get(route.node, 0) <= now:
-                self._asked_at[route] = now
-                self._send(route, asked, len(routes))
+        for channel, asked in channels.items():
+            if channel not in self._asked_at and self._throttled_until.get(channel.node, 0) <= now:
+                self._asked_at[channel] = now
+                self._send(channel, asked, len(channels))
 
-    def _send(self, route: _Route, asked: dict[str, tuple[Position, Leader]], routes: int) -> None:
+    def _send(
+        self, channel: _Channel, asked: dict[str, tuple[Position, Leader]], channels: int
+    ) -> None:
         config = self.client.config
 
         def share(among: int) -> int:
@@ -168,40 +170,42 @@ class Fetcher:
         def part(name: str) -> Any:
             at, leader = asked[name]
             own = {"partition": split_partition(name)[1], "current_leader_epoch": leader.epoch}
-            if route.validates:
+            if channel.validates:
                 return _EpochPartition(**own, leader_epoch=at.leader_epoch)
             return _FetchPartition(**own, fetch_offset=at.next_offset, partition_max_bytes=limit)
 
         # A fetch keeps its order by naming a topic more than once. The other request may not.
-        names = sorted(asked) if route.validates else asked
+        names = sorted(asked) if channel.validates else asked
         topics = [(topic, list(map(part, own))) for topic, own in groupby(names, topic_of)]
-        if route.validates:
+        if channel.validates:
             request = OffsetForLeaderEpochRequest(replica_id=-1, topics=topics)
         else:
             request = FetchRequest(
                 topics=topics,
                 max_wait_ms=config["fetch_max_wait_ms"],
                 min_bytes=config["fetch_min_bytes"],
-                max_bytes=share(routes),
+                max_bytes=share(channels),
                 rack_id=config["client_rack"],
                 isolation_level=1,  # Committed records only.
                 max_version=11,  # From 12, decoding copies the response once for each partition.
             )
-        self.client.send(request, route.node, lambda r: self._inbox.put(_Answer(route, asked, r)))
+        self.client.send(
+            request, channel.node, lambda r: self._inbox.put(_Reply(channel, asked, r))
+        )
 
-    def _accept(self, answer: _Answer, fetched: Fetched) -> None:
-        route, asked, response = answer
-        del self._asked_at[route]
+    def _accept(self, reply: _Reply, fetched: Fetched) -> None:
+        channel, asked, response = reply
+        del self._asked_at[channel]
         if throttle_ms := getattr(response, "throttle_time_ms", 0):
-            self._throttled_until[route.node] = time.monotonic() + throttle_ms / 1000
-        parts = dict(answer.parts())
+            self._throttled_until[channel.node] = time.monotonic() + throttle_ms / 1000
+        parts = dict(reply.parts())
         for name, (at, leader) in asked.items():
             if (at, leader) != (self.positions.get(name), self._leaders.get(name)):
                 continue
             part = parts.get(name)  # A throttled answer has none.
             if code := getattr(part or response, "error_code", 0):
                 self._refused(name, for_code(code)(), fetched)
-            elif route.validates and (part or isinstance(response, IncompatibleBrokerVersion)):
+            elif channel.validates and (part or isinstance(response, IncompatibleBrokerVersion)):
                 self._validate(name, part, fetched)
             elif part:
                 self._keep(name, part, fetched)

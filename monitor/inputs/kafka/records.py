@@ -39,16 +39,16 @@ def unpack(runs: Sequence[Run]) -> Messages | None:
     data, starts, sizes = _joined([run.bodies for run in runs])
     _expect((counts > 0) & (counts * _SHORTEST_RECORD <= sizes))
 
-    fields = _Fields(np.frombuffer(data, np.uint8), _record_starts(data, starts, sizes, counts))
-    length = fields.number()
-    end = fields.at + length
-    fields.at += 1  # The attributes, which are unused.
-    time = _times(headers, counts, fields.number())
-    offset = np.repeat(headers["base_offset"].astype(np.int64), counts) + fields.number()
-    key, value = fields.span(end), fields.span(end)
-    packed = fields.at.copy(), end - fields.at
-    schema = _schema_header(fields, end)
-    _expect((fields.at == end) & (end <= len(data)))
+    cursor = _Cursor(np.frombuffer(data, np.uint8), _record_starts(data, starts, sizes, counts))
+    length = cursor.number()
+    end = cursor.at + length
+    cursor.at += 1  # The attributes, which are unused.
+    time = _times(headers, counts, cursor.number())
+    offset = np.repeat(headers["base_offset"].astype(np.int64), counts) + cursor.number()
+    key, value = cursor.span(end), cursor.span(end)
+    packed = cursor.at.copy(), end - cursor.at
+    schema = _schema_header(cursor, end)
+    _expect((cursor.at == end) & (end <= len(data)))
 
     run_of_batch = np.repeat(np.arange(len(runs)), [len(run.headers) for run in runs])
     run_of = np.repeat(run_of_batch, counts)
@@ -82,7 +82,7 @@ def _expect(condition: Array) -> None:
         raise UnreadableError("the records in a batch are malformed")
 
 
-class _Fields:
+class _Cursor:
     """Reads the next field of many records at once."""
 
     def __init__(self, data: Array, at: Ints) -> None:
@@ -134,10 +134,10 @@ def _walk(data: bytes, at: int, count: int) -> list[int]:
 
 
 def _record_sizes(data: Array, starts: Ints) -> Ints:
-    fields = _Fields(data, starts)
-    length = fields.number()
-    _expect((length >= 0) & (length <= len(data)) & (fields.at <= len(data)))
-    return fields.at - starts + length
+    cursor = _Cursor(data, starts)
+    length = cursor.number()
+    _expect((length >= 0) & (length <= len(data)) & (cursor.at <= len(data)))
+    return cursor.at - starts + length
 
 
 def _size_table() -> Ints:
@@ -159,36 +159,36 @@ def _times(headers: Array, counts: Ints, delta: Ints) -> Ints:
     return np.where(time < 0, UNDATED, np.minimum(time, _LAST_MILLISECOND) * 1000)
 
 
-def _schema_header(fields: _Fields, end: Ints) -> tuple[Ints, Ints] | None:
+def _schema_header(cursor: _Cursor, end: Ints) -> tuple[Ints, Ints] | None:
     """Where a record repeats the schema's, the last one counts."""
     name = np.frombuffer(SCHEMA_HEADER.encode(), np.uint8)
-    start, size = fields.at.copy(), np.full(len(end), -1)
-    for rows, key, key_size, value, value_size in _headers(fields, end):
+    start, size = cursor.at.copy(), np.full(len(end), -1)
+    for rows, key, key_size, value, value_size in _headers(cursor, end):
         found = np.flatnonzero(key_size == len(name))
         if len(found):
-            keys = np.lib.stride_tricks.sliding_window_view(fields.data, len(name))[key[found]]
+            keys = np.lib.stride_tricks.sliding_window_view(cursor.data, len(name))[key[found]]
             found = found[(keys == name).all(axis=1)]
             start[rows[found]], size[rows[found]] = value[found], value_size[found]
     return (start, size) if (size >= 0).any() else None
 
 
-def _headers(fields: _Fields, end: Ints) -> Iterator[tuple[Ints, ...]]:
+def _headers(cursor: _Cursor, end: Ints) -> Iterator[tuple[Ints, ...]]:
     """Reads past all headers, the k-th of all records at once: their rows, keys and values."""
-    count = fields.number()
-    _expect((count >= 0) & (count <= (end - fields.at) // 2))
+    count = cursor.number()
+    _expect((count >= 0) & (count <= (end - cursor.at) // 2))
     rows = np.flatnonzero(count)
     for k in range(1, min(int(count.max(initial=0)), _MAX_HEADERS) + 1):
-        header = _Fields(fields.data, fields.at[rows])
+        header = _Cursor(cursor.data, cursor.at[rows])
         yield rows, *header.span(end[rows]), *header.span(end[rows])
-        fields.at[rows] = header.at
+        cursor.at[rows] = header.at
         rows = rows[count[rows] > k]
-    fields.at[rows] = end[rows]
+    cursor.at[rows] = end[rows]
 
 
 def header_maps(packed: pa.Array) -> pa.Array:
     """`Messages.headers` as a column of maps."""
     data, edges = contents(pc.coalesce(packed, from_bytes([b"\0"])[0]))
-    turns = [(edges[:0],) * 5, *_headers(_Fields(data, edges[:-1].copy()), edges[1:])]
+    turns = [(edges[:0],) * 5, *_headers(_Cursor(data, edges[:-1].copy()), edges[1:])]
     parts = np.hstack([*map(np.array, turns)])
     rows, key, key_size, value, value_size = parts[:, np.argsort(parts[0], kind="stable")]
     offsets = np.searchsorted(rows, np.arange(len(edges))).astype(np.int32)

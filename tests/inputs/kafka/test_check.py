@@ -4,9 +4,9 @@ import pytest
 
 from monitor.config.settings import Kafka
 from monitor.errors import InputError
-from monitor.inputs.kafka import check, diagnose, latest_messages
+from monitor.inputs.kafka import check, latest_messages
 from monitor.inputs.kafka.faults import explain
-from tests.support.kafka_reading import numbered, rows_of
+from tests.support.kafka_reading import diagnose, numbered, rows_of
 from tests.support.programs import free_port
 
 

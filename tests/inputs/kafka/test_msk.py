@@ -17,8 +17,8 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
 from monitor.errors import ConfigError
-from monitor.inputs.kafka import DeadLetters, diagnose, latest_messages, security
-from tests.support.kafka_reading import rejecting
+from monitor.inputs.kafka import DeadLetters, latest_messages, security
+from tests.support.kafka_reading import diagnose, rejecting
 
 KEYS = Credentials("DUMMYKEY", "dummy/secret+", "dummy/session+token=")
 REGION = "eu-north-1"

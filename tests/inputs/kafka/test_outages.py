@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from monitor.inputs.kafka import DeadLetters, KafkaSource, KafkaStatus, diagnose, reader
+from monitor.inputs.kafka import DeadLetters, KafkaSource, KafkaStatus, reader
 from tests.support.kafka import RealBroker
-from tests.support.kafka_reading import numbered, read_until, read_values, rejecting
+from tests.support.kafka_reading import diagnose, numbered, read_until, read_values, rejecting
 from tests.support.programs import free_port, require, wait_until
 
 NOWHERE = f"127.0.0.1:{free_port()}"

@@ -2,8 +2,8 @@ import logging
 
 import pytest
 
-from monitor.inputs.kafka import DeadLetters, KafkaSource, diagnose, latest_messages
-from tests.support.kafka_reading import read_until, read_values, rejecting
+from monitor.inputs.kafka import DeadLetters, KafkaSource, latest_messages
+from tests.support.kafka_reading import diagnose, read_until, read_values, rejecting
 
 PAYLOAD = b"card 4111-1111" * 20_000
 

@@ -14,10 +14,10 @@ from urllib.parse import parse_qsl
 import pytest
 
 from monitor.errors import InputError
-from monitor.inputs.kafka import DeadLetters, KafkaSource, dead_letters, diagnose, tokens
+from monitor.inputs.kafka import DeadLetters, KafkaSource, dead_letters, tokens
 from monitor.inputs.kafka.client import consumer_options
 from tests.support.command import monitor
-from tests.support.kafka_reading import read_until, read_values, rejecting
+from tests.support.kafka_reading import diagnose, read_until, read_values, rejecting
 from tests.support.process import Monitor
 from tests.support.programs import free_port, wait_until
 
