@@ -182,7 +182,8 @@ class Baseline(Cache):
             trust = trust * np.minimum(crowded, 1) ** 3
         if len(starts) and starts[0] < days_until:
             starts = np.where(starts < days_until, starts // DAY * DAY, starts)
-            first, size = starts.searchsorted(np.unique(starts)), np.abs(harm[:, TOTAL])
+            first = np.flatnonzero(starts != np.append(NEVER, starts[:-1]))
+            size = np.abs(harm[:, TOTAL])
             parts = size * factor, size, harm, exposure
             kept, whole, harm, exposure = (np.add.reduceat(part, first) for part in parts)
             trust, factor = np.minimum.reduceat(trust, first), quotient(kept, whole, 1.0)

@@ -17,6 +17,8 @@ SIZES = np.array([0.2, 0.4, 0.8, 1.6])
 """The steps that are looked for. Any between them is found nearly as fast as by its own test."""
 DECISIVE = 50.0
 """Log-likelihood ratios are cut off here, which keeps their running sums precise."""
+_RUN = 12
+"""The product of so many likelihood ratios is within a float's range."""
 
 
 class Family(NamedTuple):
@@ -56,10 +58,21 @@ def shiryaev_roberts(start: Floats, ratios: Floats, chance: Floats) -> Floats:
     >>> np.exp(sums).round(9).tolist()
     [4.0, 2.5]
     """
-    walk = np.cumsum(ratios, axis=0)
-    beginnings = np.concatenate([start[None], np.log(chance + 1e-30) - (walk - ratios)])
-    sums: Floats = walk + np.logaddexp.accumulate(beginnings, axis=0)[1:]
-    return sums
+    periods, length = len(ratios), min(len(ratios), _RUN)
+    steps, chances = runs = np.zeros((2, -(-periods // length), length, start.size))
+    for own, values in zip(runs, (ratios, chance), strict=True):
+        own.reshape(-1, *start.shape)[:periods] = values
+    # Sums of logarithms are slow. So each run is summed plainly, as if it began at 0,
+    so_far = np.tri(length)
+    walk = so_far @ steps
+    within = np.log(so_far @ ((chances + 1e-30) * np.exp(steps - walk)))
+    # and only what one run hands on to the next is summed in logarithms.
+    before = walk[:, -1].cumsum(axis=0) - walk[:, -1]
+    ends = np.concatenate([start.reshape(1, -1), within[:-1, -1] - before[:-1]])
+    handed = (np.logaddexp.accumulate(ends) + before)[:, None]
+    apart = np.minimum(np.abs(handed - within), DECISIVE)
+    sums: Floats = walk + np.maximum(handed, within) + np.log1p(np.exp(-apart))
+    return sums.reshape(-1, *start.shape)[:periods]
 
 
 def cusum(start: float, steps: Floats) -> Floats:

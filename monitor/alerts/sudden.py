@@ -4,8 +4,9 @@ Blocks of offsets are cut into samples, and river's Page-Hinkley test compares e
 reference of those before it. The test is not stored: it is run anew over the few since then.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 from msgspec import field, structs
@@ -14,12 +15,14 @@ from monitor.alerts.blocks import BlockQueue
 from monitor.alerts.detector import Finding, Readiness, View
 from monitor.alerts.drifts import LEAST_OWN_COST
 from monitor.alerts.jumps import JUMPS, Column, Jump, usual_loss
-from monitor.alerts.measures import COST, MISS_PRICE, within
+from monitor.alerts.measures import COST, MISS_PRICE, Measure, Sums, within
 from monitor.alerts.sequential import cusum
 from monitor.alerts.timelines import Cells
 from monitor.arrays import Floats, Ints, ratio
 from monitor.state.cache import Cache
 from monitor.time import DAY, HOUR, UNDATED
+
+Read = Callable[[Measure], Sums]
 
 _FEWEST, _REFERENCE = 24, 256
 """Samples' worth of events before anything is judged, and samples that are judged against."""
@@ -91,10 +94,10 @@ class Sudden:
         ]
         yield from (finding for search in searches for finding in search.prepare())
         for time, cells in state.queue.release(view):
+            read = cache(partial(Measure.read, sums=cells, view=view))
+            applying = (search for search in searches if search.applies)
+            found = [pair for search in applying for pair in search.run(time, cells, read)]
             # Timestamps may tie or be absent, so it takes the blocks to put findings in order.
-            found = [
-                pair for search in searches if search.applies for pair in search.run(time, cells)
-            ]
             yield from (finding for _, finding in sorted(found, key=lambda pair: pair[0]))
 
 
@@ -131,9 +134,9 @@ class _Search:
             yield from self._start_anew(view.progress.watermark, "restarted")
         memory.terms = terms
 
-    def run(self, time: Ints, cells: Cells) -> Iterator[tuple[int, Finding]]:
+    def run(self, time: Ints, cells: Cells, read: Read) -> Iterator[tuple[int, Finding]]:
         """Each finding, with the block that led to it."""
-        view, memory, (samples, blocks) = self.view, self.memory, self._cut(time, cells)
+        view, memory, (samples, blocks) = self.view, self.memory, self._cut(time, cells, read)
         since, resolution = view.normal_since(self.jump.alert)
         if view.starts_anew(self.jump.alert, memory.normal_since) and time[-1] >= since:
             at, block = samples[:, Column.TIME].searchsorted(since), int(time.searchsorted(since))
@@ -142,13 +145,13 @@ class _Search:
             yield from ((block, finding) for finding in self._start_anew(since, resolution))
         yield from self._scan(samples, blocks)
 
-    def _cut(self, time: Ints, cells: Cells) -> tuple[Floats, Ints]:
+    def _cut(self, time: Ints, cells: Cells, read: Read) -> tuple[Floats, Ints]:
         """The samples that these blocks complete, and the block that ends each."""
-        view, jump, memory = self.view, self.jump, self.memory
-        own, cost, price = (m.read(cells, view) for m in (jump.measure, COST, MISS_PRICE))
+        jump, memory = self.jump, self.memory
+        own, cost, price = read(jump.measure), read(COST), read(MISS_PRICE)
         count = cells["events"][list(jump.counted)].sum(0).round()
         sums = np.array([0 * time, count, *own[:2], cells["weight"].sum(0), *cost[:2], price.harm])
-        sums *= ~within(time, 1, view.ignored)
+        sums[:, within(time, 1, self.view.ignored)] = 0
         counted = (memory.count + sums[Column.COUNT].cumsum()).astype(np.int64)
         ends = np.flatnonzero(np.diff(counted // jump.size, prepend=0))
         samples = np.add.reduceat(np.c_[sums, np.zeros(len(sums))], np.r_[0, ends + 1], axis=1).T

@@ -219,7 +219,8 @@ class Watch:
             paths.append(shiryaev_roberts(before, ratios, chance[..., None]))
         ends = periods.starts + periods.lengths
         state.last_data = int(ends[periods.exposure[:, TOTAL] > 0].max(initial=state.last_data))
-        own, *witness = (np.exp(np.minimum(path, 2 * DECISIVE)).mean(axis=-1) for path in paths)
+        odds = (np.exp(np.minimum(path, 2 * DECISIVE)) for path in paths)
+        own, *witness = (np.einsum("pcs->pc", each) / each.shape[-1] for each in odds)
         own = np.clip(witness[0], own, own * np.exp(_WITNESS)) if witness else own
         own = own * self._priors()
         crossed = np.flatnonzero(own.sum(axis=1) > self.view.days_per_false_alarm(self.drift.alert))
