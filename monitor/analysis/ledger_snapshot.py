@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from monitor.errors import StateError
 from monitor.labels.ledger import Ledger
+from monitor.labels.ledger.disk import RemoteFile
 from monitor.labels.ledger.folder import FILE_ROWS
 from monitor.labels.ledger.manifest import KINDS, LedgerFile
 from monitor.time import DAY
@@ -23,9 +24,12 @@ class LedgerSnapshot:
             own, room = [file for file in self.files if file.kind == kind], FILE_ROWS
             latest = max((file.last for file in own), default=0)
             for file in sorted(own, key=lambda file: file.rows):
-                if file.last > latest - DAY and (room := room - file.rows) >= 0:
+                is_young = file.last > latest - DAY and isinstance(
+                    self.source(file), pa.Table | Path
+                )
+                if is_young and (room := room - file.rows) >= 0:
                     with suppress(StateError):  # The query will find it gone too.
                         self._held[file.path] = self._folder.read(file)
 
-    def source(self, file: LedgerFile) -> pa.Table | Path:
+    def source(self, file: LedgerFile) -> pa.Table | Path | RemoteFile:
         return self._held.get(file.path) or self._folder.source(file)

@@ -19,7 +19,8 @@ from monitor.events.batch import NO_OFFSET, NO_VALUE, OTHER, VERSION, Truth
 from monitor.events.buffers import to_numpy
 from monitor.events.facts import SEGMENT, segment_column
 from monitor.events.policy import Policy
-from monitor.labels.ledger.folder import DUCKDB_SETTINGS, FILE_ROWS
+from monitor.labels.ledger.disk import DUCKDB_SETTINGS, RemoteFile, dataset
+from monitor.labels.ledger.folder import FILE_ROWS
 from monitor.labels.ledger.manifest import KINDS, Kind, LedgerFile
 from monitor.labels.ledger.rows import COLUMNS, POOLED, concat, no_rows
 from monitor.summaries.history import Span
@@ -203,13 +204,16 @@ def _add_view(
     fields = ledger.config.segments if kind == "predictions" else ()
     more = {SEGMENT + field: pa.string() for field in fields}
     more |= {POOLED + field: pa.bool_() for field in (*fields, VERSION)}
-    tables = [source for source in sources if not isinstance(source, Path)]
+    tables = [source for source in sources if isinstance(source, pa.Table)]
     db.register(f"held_{kind}", concat([no_rows(COLUMNS[kind] | more), *tables]))
     parts = [f"FROM held_{kind}"]
     if paths := [glob.escape(str(path)) for path in sources if isinstance(path, Path)]:
         written = db.read_parquet(paths, union_by_name=True, hive_partitioning=False)
         written.create_view(f"written_{kind}")
         parts.append(f"FROM written_{kind}")
+    if remote := [source for source in sources if isinstance(source, RemoteFile)]:
+        db.register(f"remote_{kind}", dataset(remote))
+        parts.append(f"FROM remote_{kind}")
     every = " UNION ALL BY NAME ".join(parts)
     instant = f"coalesce(epoch_us(time), {UNDATED}) AS instant"
     db.execute(f"CREATE VIEW {kind} AS SELECT *, {key} AS key, {instant} FROM ({every})")

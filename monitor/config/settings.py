@@ -296,7 +296,9 @@ class Cluster(Section):
 
 class LedgerSettings(Section):
     path: str | None = None
-    """The folder of the ledger's files. Default: in `state_dir`."""
+    """A folder or a bucket, such as `s3://risk/ledger`. Default: in `state_dir`."""
+    local_mb: Annotated[int, Field(ge=0)] = 1024
+    """With a `path`: the newest files stay in `state_dir` too, up to this many MiB."""
 
 
 class Auth(Section):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from monitor.arrays import Floats
 from monitor.config.settings import Config
 from monitor.events.batch import NO_VALUE, VERSION, Text
-from monitor.events.buffers import from_bytes, from_numpy, only
+from monitor.events.buffers import from_bytes, from_numpy
 from monitor.events.reader import ColumnReader
 
 SEGMENT = "segment_"
@@ -28,14 +28,14 @@ def prediction_facts(
     return (
         {role: _words(reader, getattr(reader.config.fields, role)) for role in roles}
         | {"weight": from_numpy(weight), "original_amount": from_numpy(amount, converted)}
-        | {segment_column(name): strings(values, NO_VALUE) for name, values in segments.items()}
+        | {segment_column(name): coded(values, NO_VALUE) for name, values in segments.items()}
     )
 
 
 def label_facts(reader: ColumnReader, source: Text) -> dict[str, pa.Array]:
     config, sources = reader.config, reader.config.label_sources
     own = [sources.get(name) for name in source.names]
-    words = [_words(reader, (one or config).fields.label) for one in own]
+    words = [_words(reader, (one or config).fields.label).cast(pa.string()) for one in own]
     return {
         "label": pc.choose(from_numpy(source.codes), *words),
         "source": strings(source),
@@ -57,13 +57,18 @@ def reading(config: Config, source: str) -> str:
     return "-".join(hashlib.sha256(part).hexdigest()[:8] for part in parts)
 
 
-def strings(text: Text, missing: str | None = None) -> pa.Array:
+def coded(text: Text, missing: str | None = None) -> pa.DictionaryArray:
     names = from_bytes([name.encode() for name in text.names]).cast(pa.string())
-    present = np.array([name != missing for name in text.names])
-    return only(names, present).take(from_numpy(text.codes))
+    present = text.codes != text.names.index(missing) if missing in text.names else None
+    codes = from_numpy(text.codes.astype(np.int32), present)
+    return pa.DictionaryArray.from_arrays(codes, names, safe=False)
+
+
+def strings(text: Text, missing: str | None = None) -> pa.Array:
+    return coded(text, missing).dictionary_decode()
 
 
 def _words(reader: ColumnReader, name: str) -> pa.Array:
     if name not in reader.columns.values:
-        return pa.nulls(reader.columns.rows, pa.string())
-    return strings(reader.words(name), "")
+        return pa.nulls(reader.columns.rows)
+    return coded(reader.words(name), "")

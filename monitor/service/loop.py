@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from monitor.outputs.prometheus.families import Families
@@ -64,6 +65,9 @@ class Service:
         """Until `stop` is set, and then saves. After an error nothing more is saved, since the
         engine may be halfway through a batch."""
         publish, save = Chore(self._publish, PUBLISH_SECONDS), Chore(self._save, SAVE_SECONDS)
+        if ledger := self.stored.pipeline.ledger:
+            # A long join, or one that waits for a bucket, is no reason for a restart.
+            ledger.folder.keep_going = partial(self._keep_going, stop)
         try:
             self._watching = Watching(self.stored.pipeline, stop)
             publish.run()
@@ -97,6 +101,8 @@ class Service:
             return IntakeState("blind", f"{fault[0].upper()}{fault[1:]}.")
         if cause := self._feed.not_ready() or published.not_ready:
             return IntakeState("behind", f"The figures are not current: {cause}.")
+        if (ledger := self.stored.pipeline.ledger) and (fault := ledger.held_up):
+            return IntakeState("behind", f"Labels and alerts wait. {fault}")
         return intake_state(published.snapshot, wall_clock(), self._last_arrival)
 
     def own_metrics(self) -> Families:
@@ -109,7 +115,14 @@ class Service:
             help = "When the state was last saved."
             families.add("state_saved_timestamp_seconds", help, self._saved_at)
             families.add("state_size_bytes", "The state's size on disk.", self.stored.size_bytes())
+            if ledger := self.stored.pipeline.ledger:
+                help = "0 while ledger.path cannot be used, else 1."
+                families.add("ledger_reachable", help, not ledger.folder.fault)
         return families
+
+    def _keep_going(self, stop: threading.Event) -> bool:
+        self._heartbeat.beat()
+        return not stop.is_set()
 
     def _publish(self) -> None:
         # On Kafka, a bucket that hangs must not take the monitor out of service.

@@ -68,7 +68,8 @@ def rebuild(config: Config, on_progress: OnProgress) -> Counts:
             )
         state = rebuilt(config, state, database.pieces, ledger, on_progress)
         database.save(state)
-        Ledger(config, directory, state.ledger).close()  # Opening deletes what is not listed.
+        assert state.ledger
+        ledger.folder.saved(state.ledger.files + state.ledger.waiting)
     return state.engine.counts
 
 

@@ -19,8 +19,9 @@ from monitor.events.facts import SEGMENT, reading, strings
 from monitor.events.messages import topic_of
 from monitor.events.policy import Policy
 from monitor.labels.ledger import Manifest
+from monitor.labels.ledger.disk import DUCKDB_SETTINGS
 from monitor.labels.ledger.files import LedgerFiles, merged, slices
-from monitor.labels.ledger.folder import DUCKDB_SETTINGS, FILE_ROWS, Folder
+from monitor.labels.ledger.folder import FILE_ROWS, Folder
 from monitor.labels.ledger.manifest import KINDS, Kind, LedgerFile
 from monitor.labels.ledger.rows import concat, to_rows
 from monitor.labels.ledger.tally import tally_files

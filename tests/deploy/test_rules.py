@@ -229,6 +229,11 @@ def kafka_cases():
     yield Case(alert, "ruined", ruined, says, labels=source)
     yield Case(alert, "half written", both(faults, "0x30 1x10", labels=', source="chargebacks"'))
 
+    alert, reachable = "MonitorLedgerUnreachable", "monitor_ledger_reachable"
+    says = "Nothing is lost, but labels and alerts may wait for it. The log names the cause."
+    yield Case(alert, "away", both(reachable, "1x10 0x30"), says)
+    yield Case(alert, "a short outage", both(reachable, "1x30 0x10"))
+
     for alert, counter, says in (
         (
             "MonitorOffsetsLost",

@@ -110,7 +110,7 @@ def test_an_attempt_that_was_killed_leaves_no_trace(old, monkeypatch):
     migrate_ledger(config, old.parent, MARK)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(Folder, "close", lambda _: None)
-        patch.setattr("monitor.labels.ledger.folder._sync", interrupt)
+        patch.setattr("monitor.labels.ledger.disk.sync", interrupt)
         migrate_ledger(config, old.parent, MARK)
     manifest, root = migrate_ledger(config, old.parent, MARK), old.parent / "ledger"
     listed = {root / file.path for file in manifest.files + manifest.waiting}

@@ -130,7 +130,7 @@ main()
     [
         ("monitor.engine.pipeline:Pipeline", "add", 20, False),
         ("monitor.state.database:Database", "save", 1, False),
-        ("monitor.labels.ledger.folder:Folder", "delete_others", 2, True),
+        ("monitor.labels.ledger.folder:Folder", "saved", 2, True),
     ],
 )
 def test_a_kill_leaves_the_old_state_or_the_new(owner, step, call, is_new, tmp_path):

@@ -40,7 +40,7 @@ class Bucket(Server):
     def uri(self, path):
         return f"s3://risk/{path}?endpoint_override={self.address}&scheme=http&region=us-east-1"
 
-    def put(self, path, text):
+    def system(self):
         system = fs.S3FileSystem(
             access_key="dummy",
             secret_key="dummy-secret",
@@ -50,5 +50,13 @@ class Bucket(Server):
             allow_bucket_creation=True,
         )
         system.create_dir("risk")
-        with system.open_output_stream(f"risk/{path}") as stream:
+        return system
+
+    def put(self, path, text):
+        with self.system().open_output_stream(f"risk/{path}") as stream:
             stream.write(text.encode())
+
+    def files(self, path):
+        """By their paths below this one, with their sizes."""
+        found = self.system().get_file_info(fs.FileSelector(f"risk/{path}", recursive=True))
+        return {own.path.removeprefix(f"risk/{path}/"): own.size for own in found if own.is_file}

@@ -205,6 +205,16 @@ groups:
           description: Final figures wait for {{ $labels.source }}. The page and the log name the cause.
           runbook_url: docs/runbook.md#monitorlabelsourceunreadable
 
+      - alert: MonitorLedgerUnreachable
+        expr: max without (instance, pod) (monitor_ledger_reachable) == 0
+        for: 15m
+        keep_firing_for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The ledger's folder or bucket cannot be used
+          description: Nothing is lost, but labels and alerts may wait for it. The log names the cause.
+          runbook_url: docs/runbook.md#monitorledgerunreachable
+
       - alert: MonitorDeadLettersFailing
         expr: |
           max without (instance, pod) (

@@ -9,6 +9,7 @@ from shutil import copyfileobj
 import pyarrow as pa
 from pyarrow import fs
 
+from monitor.addresses import locate, without_secrets
 from monitor.errors import InputError
 from monitor.inputs.files.paths import is_data, natural
 
@@ -19,11 +20,9 @@ class Place:
     """Everything here raises InputError."""
 
     def __init__(self, address: str) -> None:
-        self._shown = address.partition("?")[0] if "://" in address else address
+        self._shown = without_secrets(address)
         with self._explained():
-            uri = address if "://" in address else Path(address).expanduser().absolute()
-            self._system, root = fs.FileSystem.from_uri(uri)
-        self._root = root.rstrip("/")
+            self._system, self._root = locate(address)
 
     def files(self) -> dict[str, fs.FileInfo]:
         """Those that are taken for data, by the name that a user knows them by, in its order."""

@@ -8,7 +8,7 @@ from monitor.events.batch import NO_OFFSET
 from monitor.events.buffers import from_numpy
 from monitor.events.policy import Policy
 from monitor.labels.ledger.files import LedgerFiles
-from monitor.labels.ledger.rows import column
+from monitor.labels.ledger.rows import column, with_columns
 
 
 def has_fate(files: LedgerFiles, rows: Ints, policy: Policy) -> Bools:
@@ -32,9 +32,7 @@ def with_shared_fates(predictions: pa.Table, ids: Ints, among: Bools, policy: Po
         np.maximum.at(largest, ids[among], weight[among])
         largest[ids[among & withheld & (weight == 0)]] = 0
         shared["counted_weight"] = np.where(among, largest[ids], weight)
-    for name, values in shared.items():
-        predictions = predictions.drop_columns(name).append_column(name, from_numpy(values))
-    return predictions
+    return with_columns(predictions, **{name: from_numpy(own) for name, own in shared.items()})
 
 
 def differ(was: pa.Table, now: pa.Table) -> Bools:

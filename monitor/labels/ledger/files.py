@@ -1,13 +1,16 @@
 """Several files as one table, and their arrangement by day."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from monitor.arrays import Array, Hashes, Ints
-from monitor.events.buffers import from_numpy
+from monitor.arrays import Array, Hashes, Ints, changes
+from monitor.labels.ledger.disk import READERS
 from monitor.labels.ledger.folder import FILE_ROWS, Folder
 from monitor.labels.ledger.hashes import IdSet
 from monitor.labels.ledger.manifest import Kind, LedgerFile
@@ -17,6 +20,8 @@ from monitor.time import DAY, UNDATED
 SLICE_ROWS = 3_000_000
 """The rows whose hashes are held in memory at once."""
 NO_ROWS = np.zeros(0, np.int64)
+
+T = TypeVar("T")
 
 
 class LedgerFiles:
@@ -31,24 +36,23 @@ class LedgerFiles:
         return int(self.starts[-1])
 
     def column(self, name: str, rows: Ints | None = None) -> Array:
-        wanted = self._split(rows) if rows is not None else ((file, None) for file in self.files)
-        read = (self.folder.read(f, [name], own) for f, own in wanted if own is None or len(own))
-        parts = [column(table, name) for table in read]
+        parts = [column(table, name) for table in self._read([name], rows)]
         return np.concatenate(parts) if parts else column(self.take(NO_ROWS), name)
 
     def take(self, rows: Ints) -> pa.Table:
-        parts = [self.folder.read(file, rows=own) for file, own in self._split(rows) if len(own)]
-        return concat(parts) if parts else no_rows(COLUMNS[self.kind])
+        return concat(self._read(None, rows) or [no_rows(COLUMNS[self.kind])])
 
     def find(self, ids: IdSet) -> tuple[Ints, Hashes]:
         """The rows that may have one of these ids, and their hashes. It reads no other column."""
-        rows, found = [NO_ROWS], [np.zeros(0, np.uint64)]
-        for file, start in zip(self.files, self.starts, strict=False):
+
+        def found(file: LedgerFile, start: int) -> tuple[Ints, Hashes]:
             hashes = column(self.folder.read(file, ["hash"]), "hash")
             hits = np.flatnonzero(ids.holds(hashes))
-            rows.append(hits + start)
-            found.append(hashes[hits])
-        return np.concatenate(rows), np.concatenate(found)
+            return hits + start, hashes[hits]
+
+        parts = _each(found, [*zip(self.files, self.starts, strict=False)])
+        rows, hashes = zip((NO_ROWS, np.zeros(0, np.uint64)), *parts, strict=True)
+        return np.concatenate(rows), np.concatenate(hashes)
 
     def without(self, rows: Ints) -> Iterator[LedgerFile]:
         """Files that have any of the rows are written anew."""
@@ -64,20 +68,43 @@ class LedgerFiles:
         days = _day(self.column("time"), self.folder)
         rows = np.delete(np.arange(len(self)), left_out)
         rows = rows[np.argsort(days[rows], kind="stable")]
-        for start in range(0, len(rows), FILE_ROWS):
-            wanted = rows[start : start + FILE_ROWS]
-            picked = np.sort(wanted, kind="stable")
-            table = self.take(picked)
-            if (picked != wanted).any():
-                table = table.take(from_numpy(np.searchsorted(picked, wanted)))
-            _, firsts, counts = np.unique(days[wanted], return_index=True, return_counts=True)
-            for first, count in zip(firsts, counts, strict=True):
-                yield self.folder.new(self.kind, table.slice(first, count))
+        for wanted in _windows(rows, days[rows]):
+            parts = defaultdict(list)
+            for file, (start, end) in zip(self.files, pairwise(self.starts), strict=True):
+                if len(own := wanted[(start <= wanted) & (wanted < end)]):
+                    table = self.folder.read(file, rows=own - start)
+                    for first, last in pairwise([*np.flatnonzero(changes(days[own])), len(own)]):
+                        parts[days[own[first]]].append(table.slice(first, last - first))
+            yield from (self.folder.new(self.kind, concat(parts[day])) for day in sorted(parts))
+
+    def _read(self, columns: list[str] | None, rows: Ints | None) -> list[pa.Table]:
+        if rows is None:
+            return [self.folder.read(file, columns) for file in self.files]
+        wanted = [(file, columns, own) for file, own in self._split(rows) if len(own)]
+        return _each(self.folder.read, wanted)
 
     def _split(self, rows: Ints) -> Iterator[tuple[LedgerFile, Ints]]:
         edges = np.searchsorted(rows, self.starts)
         for number, file in enumerate(self.files):
             yield file, rows[edges[number] : edges[number + 1]] - self.starts[number]
+
+
+def _each(work: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[T]:
+    if len(calls) <= READERS:
+        return [work(*arguments) for arguments in calls]
+    with ThreadPoolExecutor(READERS, "ledger") as threads:
+        return list(threads.map(work, *zip(*calls, strict=True)))
+
+
+def _windows(rows: Ints, days: Ints) -> Iterator[Ints]:
+    """Of FILE_ROWS at most. They end with a day where they can, or its parts would be merged."""
+    start = 0
+    while (end := start + FILE_ROWS) < len(rows):
+        if days[start] != days[end]:
+            end = int(np.searchsorted(days, days[end]))
+        yield rows[start:end]
+        start = end
+    yield rows[start:]
 
 
 def slices(files: Iterable[LedgerFile]) -> Iterator[list[LedgerFile]]:

@@ -1,48 +1,41 @@
-"""The ledger's files. Nothing else touches the disk.
+"""The ledger's files, wherever each of them is.
 
-A new file is held in memory, then written as a draft that no glob matches, then published for a
-save. Most small ones are merged away before they are ever written.
+A new file is held in memory, then written as a draft that no glob matches, then published in the
+state directory for a save. Most small ones are merged away before they are ever written. With
+`ledger.path`, a saved file is copied there, and in time only its hashes stay behind.
 """
 
-import os
+import time
 import uuid
-import zlib
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 
 from monitor.arrays import Ints
 from monitor.config.settings import Config
 from monitor.errors import StateError
-from monitor.events.buffers import from_numpy
+from monitor.labels.ledger import disk
+from monitor.labels.ledger.disk import FAULTS, RemoteFile
 from monitor.labels.ledger.manifest import Kind, LedgerFile
-from monitor.labels.ledger.rows import column
+from monitor.labels.ledger.rows import column, expanded
 from monitor.time import format_time
+
+if TYPE_CHECKING:
+    from monitor.labels.ledger.remote import Remote
 
 ID_FILE = "ledger.id"
 """In the state directory. Its files' names start with this id, and it deletes no others."""
 FILE_ROWS = 262_144
 """The most in one file, and in memory."""
-GROUP_ROWS = 16_384
-"""A label costs the reading of one row group. Smaller ones would slow every scan."""
-DUCKDB_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "memory_limit": "256MB",
-    "threads": 1,
-}
 
 _PRIVATE = ".waiting"
-_RISING = dict.fromkeys(("time", "offset", "sequence"), "DELTA_BINARY_PACKED")
-_RANDOM = ("hash", "score")
-_ENCODINGS = _RISING | dict.fromkeys((*_RANDOM, "amount"), "PLAIN")
-_ENCODINGS["id"] = "DELTA_LENGTH_BYTE_ARRAY"
-_RESTORE = "Restore the state directory and the ledger from one backup, or move both away."
+_RETRY_SECONDS = 1.0
+_CHUNK_ROWS = 4096
+"""Smaller chunks cost more to go through than to join."""
 
 
 class Folder:
@@ -50,35 +43,42 @@ class Folder:
 
     def __init__(self, config: Config, state_dir: Path | None) -> None:
         self._scratch = None if state_dir else TemporaryDirectory(prefix="monitor-ledger-")
-        self._state_dir = (state_dir or Path(self._scratch.name)).resolve()  # type: ignore[union-attr]
-        chosen = state_dir and config.ledger and config.ledger.path
-        self.root = Path(chosen).resolve() if chosen else self._state_dir / "ledger"
-        self.temporary = not state_dir
-        self._owner = ""
+        state = (state_dir or Path(self._scratch.name)).resolve()  # type: ignore[union-attr]
+        self.root, self.temporary = state / "ledger", not state_dir
+        self.keep_going: Callable[[], bool] = lambda: False
+        """Called at each read. While it says so, one from `ledger.path` is tried again."""
+        self._id_file, self._owner = state / ID_FILE, ""
+        self._remote = _remote(config, self.root, self._id_file) if state_dir else None
+        self._local_bytes = config.ledger.local_mb * 2**20 if config.ledger else 0
         self._held: dict[str, tuple[LedgerFile, pa.Table]] = {}
         self._drafts: set[str] = set()
         self._published: set[str] = set()
+
+    @property
+    def fault(self) -> str | None:
+        """Why `ledger.path` cannot be used, if so."""
+        return self._remote.fault if self._remote else None
+
+    def has_left(self, file: LedgerFile) -> bool:
+        """Whether it is only in `ledger.path`."""
+        return file.path not in self._held and not self._path(file).exists()
 
     def open(self, files: Collection[LedgerFile]) -> None:
         """For writing. Removes what a crash left behind, once all that counts is found whole."""
         with self._explained():
             for file in files:
-                path = self.root / file.path
-                if not path.exists() or _fingerprint(path) != (file.size, file.checksum):
-                    raise StateError(
-                        f"The ledger's file {path} is missing or damaged. Nothing has been "
-                        f"deleted. If the ledger has moved, set ledger.path. {_RESTORE}"
-                    )
-            self._claim()
+                self._check(file)
+            self._owner = _owner(self._id_file)
             own = self.root.glob(f"*/**/{self._owner}-*")
             self._published = {path.relative_to(self.root).as_posix() for path in own}
-            self._published |= {file.path for file in files}
-        self.delete_others(files)
+        if self._remote:
+            self._remote.open(_settled(files))
+        self.saved(files)
 
     def new(self, kind: Kind, rows: pa.Table, *, waiting: bool = False) -> LedgerFile:
-        """Waiting rows are read again at once, which costs nothing in Arrow's own format."""
-        time = column(rows, "time")
-        first, last = int(time.min()), int(time.max())
+        """Waiting rows are in their compact form."""
+        times = column(rows, "time")
+        first, last = int(times.min()), int(times.max())
         name, day = f"{self._owner}-{uuid.uuid4().hex[:16]}", format_time(first) or "undated"
         path = f"{_PRIVATE}/{name}.arrow" if waiting else f"{kind}/{day[:10]}/{name}.parquet"
         file = LedgerFile(path=path, kind=kind, rows=len(rows), first=first, last=last)
@@ -87,38 +87,32 @@ class Folder:
             file.readings = {count["values"]: count["counts"] for count in counts}
         else:
             file.unknown_decisions = int((~column(rows, "decision_known")).sum())
-        self._held[path] = file, rows.combine_chunks() if len(rows) < FILE_ROWS or waiting else rows
+        scattered = len(rows) < _CHUNK_ROWS * rows["id"].num_chunks
+        self._held[path] = file, rows.combine_chunks() if waiting or scattered else rows
         if sum(held.rows for held, _ in self._held.values()) >= FILE_ROWS:
             self._write_held()
         return file
 
-    def source(self, file: LedgerFile) -> pa.Table | Path:
+    def source(self, file: LedgerFile) -> pa.Table | Path | RemoteFile:
         """Any thread may ask. The file may be gone a moment later."""
         if held := self._held.get(file.path):
             return held[1]
-        return self._draft(file.path) if file.path in self._drafts else self.root / file.path
+        remote = self._remote
+        return remote.file(file.path) if remote and self.has_left(file) else self._path(file)
 
     def read(
         self, file: LedgerFile, columns: Sequence[str] | None = None, rows: Ints | None = None
     ) -> pa.Table:
-        """`rows` are indexes, in rising order."""
-        source = self.source(file)
-        table: pa.Table = source
-        with self._explained(source if isinstance(source, Path) else None):
-            if isinstance(source, Path) and file.path.endswith(".arrow"):
-                table = pa.ipc.open_file(pa.memory_map(str(source))).read_all()
-            elif isinstance(source, Path):
-                import pyarrow.parquet as pq  # Not at the top: most reports never get here.
-
-                parquet = pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=False)
-                groups = np.arange(parquet.num_row_groups)
-                if rows is not None:
-                    size = parquet.metadata.row_group(0).num_rows
-                    groups, rank = np.unique(rows // size, return_inverse=True)
-                    rows = rank * size + rows % size
-                table = parquet.read_row_groups(groups.tolist(), columns, use_threads=False)
-        table = table.select(columns) if columns else table
-        return table if rows is None or len(rows) == len(table) else table.take(from_numpy(rows))
+        """`rows` are indexes."""
+        self.keep_going()
+        if self._remote and self.has_left(file):
+            return self._read_remote(self._remote, file, columns, rows)
+        if held := self._held.get(file.path):
+            return expanded(disk.picked(held[1], columns, rows))
+        with self._explained(path := self._path(file)):
+            if _is_parquet(file.path):
+                return disk.read_parquet(path, columns, rows)
+            return expanded(disk.picked(disk.read_arrow(path), columns, rows))
 
     def forget_others(self, files: Collection[LedgerFile]) -> None:
         """Of the files that no save lists yet, only these are still needed."""
@@ -133,49 +127,70 @@ class Folder:
         """Makes every file durable, under its own name."""
         self._write_held()
         with self._explained():
-            for path in self._drafts:
-                _sync(self._draft(path))
-            for path in self._drafts:
-                (self.root / path).parent.mkdir(parents=True, exist_ok=True)
-                self._draft(path).replace(self.root / path)
-            for parent in {parent for path in self._drafts for parent in Path(path).parents}:
-                _sync(self.root / parent)
+            disk.move_in({path: self._draft(path) for path in self._drafts}, self.root)
         self._published, self._drafts = self._published | self._drafts, set()
 
-    def delete_others(self, files: Collection[LedgerFile]) -> None:
-        """These are the files that the stored save lists."""
+    def saved(self, files: Collection[LedgerFile]) -> None:
+        """These are the files that the stored save lists. All others go."""
         paths = {file.path for file in files}
         with self._explained():
+            if self._remote:
+                self._remote.follow(_settled(files))
+                paths |= {_hashes_of(file) for file in files}
+                paths -= self._let_go(self._remote, files)
             for path in self._published - paths:
-                (self.root / path).unlink(missing_ok=True)
-                with suppress(OSError):  # The day has other files.
-                    (self.root / path).parent.rmdir()
+                disk.remove(self.root / path)
         self._published &= paths
 
     def close(self) -> None:
         self.forget_others(())
+        if self._remote:
+            self._remote.close()
         if self._scratch:
             self._scratch.cleanup()
 
-    def _claim(self) -> None:
-        """A copy of a state lists the same files as its original, and would delete them."""
-        id_file = self._state_dir / ID_FILE
-        if not id_file.exists() or not id_file.read_text():
-            self._state_dir.mkdir(parents=True, exist_ok=True)
-            id_file.write_text(uuid.uuid4().hex[:12])
-            _sync(id_file)
-        self._owner = id_file.read_text()
-        if self.root.is_relative_to(self._state_dir):
+    def _check(self, file: LedgerFile) -> None:
+        path, parquet = self.root / file.path, _is_parquet(file.path)
+        if not path.exists() and self._remote and parquet:
             return
-        claim = self.root / f".{self._owner}.owner"
-        other = Path(claim.read_text() if claim.exists() else id_file)
-        if other != id_file and other.is_file() and other.read_text() == self._owner:
-            raise StateError(
-                f"The ledger in {self.root} belongs to {other.parent}, of which this state is a "
-                f"copy. Copy the ledger too, without {claim.name}, and name it in ledger.path."
-            )
-        self.root.mkdir(parents=True, exist_ok=True)
-        claim.write_text(str(id_file))
+        if not path.exists() or disk.fingerprint(path, parquet=parquet) != (
+            file.size,
+            file.checksum,
+        ):
+            raise disk.missing(path)
+
+    def _path(self, file: LedgerFile) -> Path:
+        return self._draft(file.path) if file.path in self._drafts else self.root / file.path
+
+    def _let_go(self, remote: "Remote", files: Collection[LedgerFile]) -> set[str]:
+        """The oldest of the files that have been copied. Every join reads their hashes, so those
+        get a file of their own."""
+        leaving, room = set(), self._local_bytes
+        local = [file for file in _settled(files) if file.path in self._published]
+        for file in sorted(local, key=lambda file: file.last, reverse=True):
+            room -= file.size
+            if room < 0 and not remote.fault and remote.sizes.get(file.path) == file.size:
+                hashes = _hashes_of(file)
+                disk.write(self.read(file, ["hash"]), self._draft(hashes), parquet=True)
+                disk.move_in({hashes: self._draft(hashes)}, self.root)
+                self._published.add(hashes)
+                leaving.add(file.path)
+        return leaving
+
+    def _read_remote(
+        self, remote: "Remote", file: LedgerFile, columns: Sequence[str] | None, rows: Ints | None
+    ) -> pa.Table:
+        if columns == ["hash"] and _hashes_of(file) in self._published:
+            with self._explained(path := self.root / _hashes_of(file)):
+                return disk.read_parquet(path, columns, rows)
+        while True:
+            try:
+                return disk.read_parquet(remote.file(file.path), columns, rows)
+            except FAULTS as error:
+                remote.failed(error)
+                if not self.keep_going():
+                    raise StateError(f"{remote.fault} The last save is intact.") from error
+            time.sleep(_RETRY_SECONDS)
 
     def _draft(self, path: str) -> Path:
         return self.root / _PRIVATE / f"{Path(path).stem}.draft"
@@ -183,56 +198,50 @@ class Folder:
     def _write_held(self) -> None:
         for path, (file, rows) in list(self._held.items()):
             with self._explained():
-                self._draft(path).parent.mkdir(parents=True, exist_ok=True)
+                draft, parquet = self._draft(path), _is_parquet(path)
                 self._drafts.add(path)
-                _write(rows, self._draft(path), parquet=path.endswith(".parquet"))
+                disk.write(rows, draft, parquet=parquet)
                 if not self.temporary:  # Which is never opened again.
-                    file.size, file.checksum = _fingerprint(self._draft(path), path)
+                    file.size, file.checksum = disk.fingerprint(draft, parquet=parquet)
             del self._held[path]
 
     @contextmanager
     def _explained(self, path: Path | None = None) -> Iterator[None]:
         try:
             yield
-        except (pa.ArrowException, OSError) as error:
+        except FAULTS as error:
             cause = str(error).partition("\n")[0]
             raise StateError(
                 f"Cannot use the ledger {path or self.root}: {cause}. If the disk is full, make "
-                f"room and start again: the last save is intact. If a file is damaged: {_RESTORE}"
+                f"room and start again: the last save is intact. If a file is damaged: "
+                f"{disk.RESTORE}"
             ) from error
 
 
-def _write(rows: pa.Table, path: Path, *, parquet: bool) -> None:
-    if not parquet:
-        with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, rows.schema) as writer:
-            writer.write_table(rows)
-        return
-    import pyarrow.parquet as pq
+def _remote(config: Config, root: Path, id_file: Path) -> "Remote | None":
+    address = config.ledger and config.ledger.path
+    if not address or Path(address.removeprefix("file://")).expanduser().resolve() == root:
+        return None
+    from monitor.labels.ledger.remote import Remote  # Its file systems are slow to load.
 
-    pq.write_table(
-        rows,
-        path,
-        row_group_size=GROUP_ROWS,
-        compression={name: "none" if name in _RANDOM else "zstd" for name in rows.column_names},
-        use_dictionary=[name for name in rows.column_names if name not in _ENCODINGS],
-        column_encoding=_ENCODINGS,
-        write_statistics=["time"],
-        write_page_checksum=True,
-        store_schema=False,
-    )
+    return Remote(address, root, id_file)
 
 
-def _fingerprint(path: Path, name: str = "") -> tuple[int, int]:
-    """Parquet's pages have checksums of their own, so its end is enough."""
-    size = path.stat().st_size
-    with path.open("rb") as stream:
-        stream.seek(max(0, size - 1024) if (name or path.name).endswith(".parquet") else 0)
-        return size, zlib.crc32(stream.read())
+def _owner(id_file: Path) -> str:
+    if not id_file.exists() or not id_file.read_text():
+        id_file.parent.mkdir(parents=True, exist_ok=True)
+        id_file.write_text(uuid.uuid4().hex[:12])
+        disk.sync(id_file)
+    return id_file.read_text()
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _is_parquet(path: str) -> bool:
+    return path.endswith(".parquet")
+
+
+def _settled(files: Collection[LedgerFile]) -> list[LedgerFile]:
+    return [file for file in files if _is_parquet(file.path)]
+
+
+def _hashes_of(file: LedgerFile) -> str:
+    return f".hashes/{file.path.rpartition('/')[2]}"

@@ -1,25 +1,28 @@
 """The ledger's life: intake, joins, saves and pruning."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from monitor.config.settings import Config
 from monitor.errors import StateError
 from monitor.events.batch import BinaryEvents, Labels
+from monitor.events.buffers import from_numpy
 from monitor.labels.ledger import pruning
+from monitor.labels.ledger.disk import GROUP_ROWS
 from monitor.labels.ledger.files import merged, slices
-from monitor.labels.ledger.folder import FILE_ROWS, GROUP_ROWS, Folder
+from monitor.labels.ledger.folder import FILE_ROWS, Folder
 from monitor.labels.ledger.join import Join
 from monitor.labels.ledger.manifest import KINDS, Kind, LabelHour, LedgerFile, Manifest, SourceTally
 from monitor.labels.ledger.readings import VOID, present_readings, stale_labels
 from monitor.labels.ledger.replay import Replay
-from monitor.labels.ledger.rows import as_counted, concat, to_rows
+from monitor.labels.ledger.rows import as_counted, column, concat, text, to_rows, with_columns
 from monitor.labels.ledger.tally import tally_files
 from monitor.time import MINUTE, SECOND, UNDATED
 
@@ -75,18 +78,25 @@ class Ledger:
 
     def add(self, predictions: BinaryEvents | None, labels: Labels | None) -> BinaryEvents | None:
         """Stores both. Returns the predictions to count now; a join takes back the repeats."""
-        manifest = self._manifest
-        with self._changing():
-            if predictions and self.config.labels and manifest.pruned:
-                predictions = self._unexpired(predictions)
-            for kind, events in zip(KINDS, (predictions, labels), strict=True):
-                if events:
-                    self._buffers[kind].append(to_rows(events, manifest.next_sequence))
-                    manifest.next_sequence += len(events)
-            manifest.predictions += len(predictions or ())
-            manifest.labels += len(labels or ())
-            self._seal(least=FILE_ROWS // 2)
+        if predictions and self.config.labels and self._manifest.pruned:
+            predictions = self._unexpired(predictions)
+        for kind, events in zip(KINDS, (predictions, labels), strict=True):
+            if events:
+                self._append(kind, to_rows(events, self._manifest.next_sequence))
         return predictions or None
+
+    def add_rows(self, tables: Mapping[Kind, pa.Table]) -> None:
+        """Stores what another process has read, and counted."""
+        for kind, rows in tables.items():
+            sequence = from_numpy(self._manifest.next_sequence + np.arange(len(rows)))
+            self._append(kind, with_columns(rows, sequence=sequence))
+
+    def has_expired(self, predictions: pa.Table) -> bool:
+        """Whether `add` would have left any of these rows out."""
+        if not (self.config.labels and self._manifest.pruned):
+            return False
+        models, times = text(predictions, "model"), column(predictions, "time")
+        return bool(pruning.expired(self._manifest, models, times).any())
 
     def pass_over(self, rows: Labels) -> None:
         """A filter has left these out, which withdraws any earlier reading of them."""
@@ -104,11 +114,17 @@ class Ledger:
         """Whether a join has anything to settle."""
         return bool(self._manifest.waiting) or any(self._buffers.values())
 
+    @property
+    def held_up(self) -> str | None:
+        """Why joins are put off: some files are only in a place that cannot be reached."""
+        fault = self.folder.fault
+        return fault if fault and any(map(self.folder.has_left, self.settled)) else None
+
     def join_due(self, wall: int) -> bool:
         """A join opens every file, reads every hash, and fetches a row group for each label. The
         pause, a microsecond or two a row, keeps each of those to a small share of a core."""
         self._wall = wall
-        if not self.waiting or (rested := abs(wall - self._joined_at)) < SECOND:
+        if not self.waiting or self.held_up or (rested := abs(wall - self._joined_at)) < SECOND:
             return False
         files = self._manifest.files if self.config.labels else ()
         rows = sum(file.rows for file in files)
@@ -139,8 +155,9 @@ class Ledger:
 
     def prune(self, before: int) -> None:
         """Lets go of the predictions older than this, and their labels, once no row waits."""
-        self._prune_before = before if self.waiting else UNDATED
-        if not self.waiting and before > UNDATED:
+        put_off = self.waiting or self.held_up
+        self._prune_before = before if put_off else UNDATED
+        if not put_off and before > UNDATED:
             with self._changing():
                 pruning.prune(self.folder, self._manifest, before)
                 self.folder.forget_others(self._files() + self._replayed)
@@ -156,7 +173,7 @@ class Ledger:
 
     def saved(self) -> None:
         """Deletes the files that only an earlier save needed."""
-        self.folder.delete_others(self._committed)
+        self.folder.saved(self._committed)
 
     def replay(self, since: int = UNDATED) -> Replay:
         """The rows from this midnight on, and undated labels. Join first."""
@@ -222,7 +239,7 @@ class Ledger:
         return self._manifest.files + self._manifest.waiting
 
     def _unexpired(self, events: BinaryEvents) -> BinaryEvents:
-        expired = pruning.expired(self._manifest, events)
+        expired = pruning.expired(self._manifest, events.model, events.time)
         if count := int(expired.sum()):
             self._manifest.expired_predictions += count
             log.warning(
@@ -231,6 +248,15 @@ class Ledger:
                 count,
             )
         return events.take(~expired)
+
+    def _append(self, kind: Kind, rows: pa.Table) -> None:
+        manifest = self._manifest
+        with self._changing():
+            self._buffers[kind].append(rows)
+            manifest.next_sequence += len(rows)
+            manifest.predictions += len(rows) * (kind == "predictions")
+            manifest.labels += len(rows) * (kind == "labels")
+            self._seal(least=FILE_ROWS // 2)
 
     def _seal(self, least: int = 1) -> None:
         """Makes waiting files of the buffers that have this many rows."""

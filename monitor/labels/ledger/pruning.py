@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from monitor.arrays import Bools, group_rows
-from monitor.events.batch import BinaryEvents
+from monitor.arrays import Bools, Ints, group_rows
+from monitor.events.batch import Text
 from monitor.labels.ledger.files import LedgerFiles, slices
 from monitor.labels.ledger.folder import Folder
 from monitor.labels.ledger.hashes import IdSet
@@ -36,15 +36,13 @@ def prune(folder: Folder, manifest: Manifest, before: int) -> None:
     manifest.files = tuple(files)
 
 
-def expired(manifest: Manifest, events: BinaryEvents) -> Bools:
-    covered, oldest = np.zeros(len(events), bool), events.time.min()
-    for code, model in enumerate(events.model.names if manifest.pruned else ()):
+def expired(manifest: Manifest, models: Text, times: Ints) -> Bools:
+    covered, oldest = np.zeros(len(times), bool), times.min()
+    for code, model in enumerate(models.names):
         if (periods := manifest.pruned.get(model)) and oldest <= periods[-1][1]:
             begun, ended = np.array(periods).T
-            within = np.searchsorted(begun, events.time, "right") > np.searchsorted(
-                ended, events.time
-            )
-            covered |= within & (events.model.codes == code)
+            within = np.searchsorted(begun, times, "right") > np.searchsorted(ended, times)
+            covered |= within & (models.codes == code)
     return covered
 
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from monitor.events.batch import Truth
-from monitor.labels.ledger import files, folder, hashes, join, ledger, steps
+from monitor.labels.ledger import disk, files, folder, hashes, join, ledger, steps
 from monitor.time import DAY, HOUR, UNDATED
 from tests.labels.ledger.plain import (
     Driver,
@@ -132,7 +132,7 @@ def _conditions(request, monkeypatch):
         monkeypatch.setattr(join, "PASS_ROWS", 20)
         monkeypatch.setattr(steps, "CHUNK_ROWS", 6)
         monkeypatch.setattr(files, "SLICE_ROWS", 25)
-        monkeypatch.setattr(folder, "GROUP_ROWS", 3)
+        monkeypatch.setattr(disk, "GROUP_ROWS", 3)
         for module in (files, folder, ledger):
             monkeypatch.setattr(module, "FILE_ROWS", 16)
     if request.param == "colliding hashes":
