@@ -2,7 +2,7 @@
 #   the page      http://127.0.0.1:9108      Grafana       http://127.0.0.1:3000
 #   Prometheus    http://127.0.0.1:9090      Alertmanager  http://127.0.0.1:9093
 # The page takes any user name, and this password: docker compose exec monitor cat /run/monitor/token
-# With `--profile scale-out`, a second stream also runs through two workers and a merger.
+# With `--profile scale-out`, two workers and a merger read the same stream too, on port 9110.
 name: monitor
 
 x-monitor: &monitor
@@ -11,7 +11,7 @@ x-monitor: &monitor
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
-  environment:
+  environment: &environment
     MONITOR_KAFKA__BOOTSTRAP_SERVERS: kafka:19092
     MONITOR_AUTH__TOKEN_FILE: /run/monitor/token
   depends_on:
@@ -20,7 +20,18 @@ x-monitor: &monitor
 
 x-token: &token token:/run/monitor:ro
 x-demo-settings: &demo-settings ./monitor/demo/monitor.yaml:/etc/monitor/monitor.yaml:ro
-x-scale-out-settings: &scale-out-settings ./deploy/compose/scale-out.yaml:/etc/monitor/monitor.yaml:ro
+
+x-scale-out: &scale-out
+  <<: *monitor
+  profiles: [scale-out]
+  environment:
+    <<: *environment
+    MONITOR_CLUSTER__DELTAS_TOPIC: monitor-deltas
+    MONITOR_KAFKA__GROUP_ID: monitor-workers
+    MONITOR_LABELS__SOURCES__CHARGEBACKS__PATH: /mnt/demo/chargebacks
+  depends_on:
+    deltas-topic: *done
+    token: *done
 
 services:
   token:
@@ -128,13 +139,6 @@ services:
       interval: 10s
       start_period: 60s
 
-  labelled-demo:
-    <<: *monitor
-    profiles: [scale-out]
-    command: [demo, --kafka, "kafka:19092", -c, /etc/monitor/monitor.yaml]
-    volumes: [*scale-out-settings]
-    healthcheck: {disable: true}
-
   deltas-topic:
     image: apache/kafka:4.1.1
     profiles: [scale-out]
@@ -144,22 +148,16 @@ services:
       kafka: {condition: service_healthy}
 
   worker:
-    <<: *monitor
-    profiles: [scale-out]
+    <<: *scale-out
     command: [worker, -c, /etc/monitor/monitor.yaml]
-    volumes: [*scale-out-settings, *token]
+    volumes: [*demo-settings, *token]
     deploy: {replicas: 2}
-    depends_on: &after-the-topic
-      deltas-topic: *done
-      token: *done
 
   merger:
-    <<: *monitor
-    profiles: [scale-out]
+    <<: *scale-out
     command: [run, --set, "external_url=http://127.0.0.1:9110", -c, /etc/monitor/monitor.yaml]
     ports: ["127.0.0.1:9110:9108"]
-    volumes: [*scale-out-settings, *token, merger:/var/lib/monitor]
-    depends_on: *after-the-topic
+    volumes: [*demo-settings, *token, merger:/var/lib/monitor, monitor:/mnt/demo:ro]
     stop_grace_period: 60s
 
 volumes:

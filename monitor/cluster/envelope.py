@@ -3,6 +3,8 @@
 import hashlib
 from dataclasses import dataclass, field, replace
 
+import pyarrow as pa
+
 from monitor.config.settings import Config
 from monitor.engine.admission import Claims
 from monitor.engine.clocks import merge_clocks, time_of, with_arrival_times
@@ -10,6 +12,8 @@ from monitor.engine.delta import Delta, delta_of
 from monitor.errors import ConfigError
 from monitor.events.batch import Batch
 from monitor.inputs.kafka.client import check_topics
+from monitor.labels.ledger.manifest import KINDS, Kind
+from monitor.labels.ledger.rows import to_rows
 from monitor.state import codec
 from monitor.state.schema import Clocks, Times
 from monitor.summaries.source import Source
@@ -19,7 +23,16 @@ from monitor.time import UNDATED
 FORMAT = 2
 """Of `Payload`. Raise it whenever a table in a delta changes its columns or their meaning."""
 
-_OWN_TO_A_PROCESS = {"kafka", "cluster", "files", "state_dir", "listen", "external_url", "auth"}
+_OWN_TO_A_PROCESS = {
+    "kafka",
+    "cluster",
+    "ledger",
+    "files",
+    "state_dir",
+    "listen",
+    "external_url",
+    "auth",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,8 @@ class Range:
 class Payload:
     delta: Delta
     claims: Claims
+    rows: dict[Kind, pa.Table] = field(default_factory=dict)
+    """For the ledger, which only the merger writes."""
 
 
 @dataclass(frozen=True)
@@ -58,13 +73,15 @@ class Envelope:
 def pack(batch: Batch, ranges: dict[str, Range], config: Config) -> tuple[Envelope, Clocks]:
     """Also returns the partitions' clocks after the batch."""
     clocks = Clocks(predictions={name: own.latest for name, own in ranges.items()})
-    if batch.binary:
+    if batch.binary and not config.labels:
         batch = replace(batch, binary=with_arrival_times(batch.binary, clocks.predictions))
     delta = delta_of(batch)
     merge_clocks(clocks, delta.clocks)
     clock = max(map(time_of, clocks.predictions.values()), default=UNDATED)
     delta = replace(delta, summary=summarise(Source(batch, config, clock)))
-    contents = codec.encode(Payload(delta, Claims.of(batch)))
+    recorded = zip(KINDS, (batch.binary, batch.labels), strict=True)
+    rows = {kind: to_rows(events, 0) for kind, events in recorded if events and config.keeps_ledger}
+    contents = codec.encode(Payload(delta, Claims.of(batch), rows))
     return Envelope(FORMAT, fingerprints(config), ranges, contents), clocks
 
 
@@ -73,6 +90,7 @@ def fingerprints(config: Config) -> dict[str, str]:
     values = config.model_dump(mode="json", exclude=_OWN_TO_A_PROCESS)
     given = config.model_dump(mode="json", exclude_unset=True)
     facts = {key: (value, given.get(key)) for key, value in values.items()}
+    facts["ledger"] = config.keeps_ledger, None
     facts["kafka.topics"] = sorted(config.kafka.topics), None
     facts["kafka.schema_registry"] = config.kafka.schema_registry is None, None
     return {key: hashlib.sha256(repr(own).encode()).hexdigest()[:8] for key, own in facts.items()}
@@ -86,7 +104,7 @@ def deltas_topic(config: Config) -> str:
             "with --set cluster.deltas_topic=monitor-deltas"
         )
     topic = config.cluster.deltas_topic
-    if topic in (*config.kafka.topics, config.kafka.dead_letter_topic):
+    if topic in (*config.kafka.topics, *config.label_topics, config.kafka.dead_letter_topic):
         raise ConfigError("cluster.deltas_topic must be a topic that is used for nothing else")
     check_topics(config.kafka, [topic])
     return topic

@@ -10,7 +10,7 @@ from monitor.cluster.origin import OriginTopics
 from monitor.config.settings import Config
 from monitor.engine.pipeline import Pipeline
 from monitor.events.progress import Position
-from monitor.inputs.kafka import KafkaStatus
+from monitor.inputs.kafka import KafkaSource, KafkaStatus
 from monitor.outputs.prometheus.families import Families
 from monitor.service.feed import STEP_SECONDS, Feed
 from monitor.service.kafka_status import add_kafka_metrics, kafka_fault, missing_topics
@@ -19,8 +19,8 @@ from monitor.time import wall_clock
 
 
 class DeltaFeed(Feed):
-    """Offsets that no delta covers are ingested as a single process does it. Nothing is
-    committed: the group's offsets belong to the workers."""
+    """Topics that have only labels, and offsets that no delta covers, are ingested as a single
+    process does it. Nothing is committed: the group's offsets belong to the workers."""
 
     def __init__(self, config: Config, positions: dict[str, Position]) -> None:
         self._intake = MessageIntake(config)
@@ -28,24 +28,31 @@ class DeltaFeed(Feed):
         self._origin = OriginTopics(config.kafka, positions)
         self._merger = Merger(config, self._origin)
         self._inbox = Inbox(config.kafka, topic, positions)
+        labelled = [name for name in config.label_topics if name not in config.kafka.topics]
+        self._labels = KafkaSource(config.kafka, labelled, positions) if labelled else None
         self._applied: dict[str, Position] = {}
         self._place: dict[str, Position] = {}
 
     def step(self, pipeline: Pipeline) -> None:
-        intake, inbox, origin = self._intake, self._inbox, self._origin
+        intake, inbox, origin, labels = self._intake, self._inbox, self._origin, self._labels
         if intake.held or (origin.is_stalled and (inbox.waiting or origin.owed)):
             time.sleep(STEP_SECONDS)
         elif not inbox.waiting and not origin.owed:
             inbox.fill()
-        if not intake.rest_seconds and (messages := intake.held or origin.step()):
+        # From one reader in a step: if its messages are held, no other's offsets wait with them.
+        if not intake.rest_seconds and (
+            messages := intake.held or origin.step() or (labels.read(0) if labels else None)
+        ):
             intake.ingest(messages, pipeline)
-        if intake.held:  # The origin's offsets are past messages that have not been counted.
+        if intake.held:  # That reader's offsets are past messages that have not been counted.
             return
         self._merge_waiting(pipeline)
-        self._applied = origin.with_lag()
+        of_labels = labels.positions if labels else {}
+        self._applied = origin.with_lag() | of_labels
         if not origin.owed:
             self._place = inbox.place()
-        pipeline.advance(wall_clock(), self._applied | self._place, keeping_up=origin.has_kept_up())
+        keeping_up = origin.has_kept_up() and all(at.lag == 0 for at in of_labels.values())
+        pipeline.advance(wall_clock(), self._applied | self._place, keeping_up=keeping_up)
 
     def not_ready(self) -> str | None:
         return self._intake.outage or kafka_fault(self._status())
@@ -68,15 +75,19 @@ class DeltaFeed(Feed):
         self._origin.close()
         self._intake.close()
         self._inbox.source.close()
+        if self._labels:
+            self._labels.close()
 
     def _status(self) -> KafkaStatus:
-        """Of both topics. Lost deltas are made up for, so only the origin's losses count."""
-        deltas, origin = self._inbox.source.status, self._origin.status
-        return replace(
-            origin,
-            reachable=deltas.reachable and origin.reachable,
-            missing_topics=deltas.missing_topics + origin.missing_topics,
-            error=deltas.error or origin.error,
+        """Of all topics. Lost deltas are made up for, so they are no loss."""
+        deltas = replace(self._inbox.source.status, skipped_offsets=0, resets=0)
+        every = [deltas, self._origin.status, *([self._labels.status] if self._labels else [])]
+        return KafkaStatus(
+            reachable=all(own.reachable for own in every),
+            missing_topics=tuple(name for own in every for name in own.missing_topics),
+            skipped_offsets=sum(own.skipped_offsets for own in every),
+            resets=sum(own.resets for own in every),
+            error=next((own.error for own in every if own.error), None),
         )
 
     def _merge_waiting(self, pipeline: Pipeline) -> None:

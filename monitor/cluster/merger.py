@@ -19,14 +19,15 @@ REREAD = {
     "gap": "it starts past the offsets that have been counted",
     "overlap": "some of its offsets have been counted already",
     "format": "its worker is of another version",
-    "settings": "its worker has other settings",
+    "settings": "it, or the labels that it would withdraw, were read with other settings",
     "incomplete": "its worker lost some of the offsets, or it is damaged",
     "no_clock": "its worker took over with no clock to measure late labels by",
     "backfilled": "it reaches into a period that was backfilled",
+    "expired": "it reaches into a period that has been pruned from the ledger",
     "no_place": "it has a model or a class past the limit, or a model with another task",
 }
 """Why a delta's offsets are read from the source."""
-_LASTING = ("format", "settings", "backfilled", "no_place")
+_LASTING = ("format", "settings", "backfilled", "expired", "no_place")
 
 
 class Merger:
@@ -63,7 +64,7 @@ class Merger:
 
     def _report(self, outcome: str, envelope: Envelope, ahead: dict[str, Range]) -> None:
         if outcome in REREAD:
-            named = f" ({', '.join(self._other_settings(envelope))})" * (outcome == "settings")
+            named = f" ({keys})" if (keys := ", ".join(self._other_settings(envelope))) else ""
             self._quiet.error(
                 f"A delta cannot be merged: {REREAD[outcome]}{named}. Its offsets of "
                 f"{', '.join(ahead)} are read from the source instead, which is slower.",
@@ -99,7 +100,7 @@ class Merger:
         read = {name: own for name, own in envelope.ranges.items() if own.start < own.stop}
         if any(own.start != self._offset(name, own) for name, own in read.items()):
             return "overlap"
-        clocks = pipeline.clocks.predictions
+        clocks = {} if pipeline.config.labels else pipeline.clocks.predictions
         if any(not own.latest and clocks.get(name) for name, own in read.items()):
             return "no_clock"
         return None
@@ -113,4 +114,4 @@ def _add(envelope: Envelope, pipeline: Pipeline) -> str:
         contents = codec.decode(envelope.contents, Payload)
     except ValueError:
         return "incomplete"
-    return pipeline.merge(contents.delta, contents.claims) or APPLIED
+    return pipeline.merge(contents.delta, contents.claims, contents.rows) or APPLIED

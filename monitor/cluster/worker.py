@@ -162,7 +162,7 @@ class Worker:
         self._group.publish(records, bookmarks)
         self._bookmarks = self._bookmarks | bookmarks
         self._report_at = time.monotonic() + _IDLE_SECONDS
-        messages = batch.size + sum(len(rejects.offset) for rejects in batch.rejects)
+        messages = batch.size + sum(map(len, batch.rejects))
         self._counts.update(messages=messages, delta_bytes=sum(map(len, records)))
         if messages:
             self._copied.clear()

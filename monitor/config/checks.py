@@ -14,10 +14,6 @@ def conflicts(config: Config) -> Iterator[str]:
     yield from _paths(config)
     if config.labels:
         yield from _labels(config, config.labels)
-    elif config.ledger and config.cluster:
-        yield "cluster and ledger cannot be used together: workers keep no rows. Remove one."
-    if config.ledger and "://" in (config.ledger.path or ""):
-        yield "ledger.path must be a folder of this machine, or one that is mounted on it."
     yield from _words(config, "")
     if config.decisions and config.flagged_values:
         yield "flagged_values is short for decisions: remove it, and list each word in decisions."
@@ -112,8 +108,3 @@ def _labels(config: Config, labels: LabelFeed) -> Iterator[str]:
         )
     if labels.retention and labels.retention < (config.maturity or 0):
         yield "labels.retention must be at least maturity, or labels would miss their predictions."
-    if config.cluster:
-        yield (
-            "cluster and labels cannot be used together: workers keep no state, and joining labels "
-            "needs the ledger. Remove one of the two, or join the labels upstream."
-        )

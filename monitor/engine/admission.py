@@ -202,6 +202,15 @@ class Admission:
         shown_as = self.shown_as()
         return summary.pooled(lambda series: shown_as(series) or Series(""))
 
+    def is_pooled(self, series: Series) -> bool:
+        names = self._names
+        places = (
+            names.versions.get(series.model)
+            if series.field == VERSION
+            else names.values.get(series.field)
+        )
+        return series.value == OTHER or not _is_placed(series.value, places or Places())
+
     def shown_as(self) -> Callable[[Series], Series | None]:
         """The history of a value that has lost its place is pooled. That of a model is dropped.
         Any thread may call the result."""

@@ -48,8 +48,10 @@ def delta_of(batch: Batch, skipped: int = 0) -> Delta:
         int(events.sign.sum()) if isinstance(events, BinaryEvents) else len(events)
         for events in batch.predictions.values()
     )
-    passed = {own.sources.names[0]: len(own) for own in batch.passed_over}
-    counts = Counts(accepted, dict(rejected), skipped, batch.bad_values, passed)
+    passed: Counter[str] = Counter()
+    for rows in batch.passed_over:
+        passed[rows.sources.names[0]] += len(rows)
+    counts = Counts(accepted, dict(rejected), skipped, batch.bad_values, dict(passed))
     return Delta(clocks=clocks_of(batch), counts=counts)
 
 

@@ -1,12 +1,13 @@
 """The stages between any input and the engine: overlap, admission, the join, and summarising."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 
 from monitor.arrays import Array, Hashes
 from monitor.config.settings import Config
@@ -33,6 +34,8 @@ from monitor.events.entities import keyed
 from monitor.events.features.categories import Categories
 from monitor.events.progress import Position
 from monitor.labels.ledger import Ledger
+from monitor.labels.ledger.manifest import Kind
+from monitor.labels.ledger.rows import with_entities, with_pools
 from monitor.state.schema import Counts, State, Times
 from monitor.summaries.history import PieceStore
 from monitor.summaries.source import Source
@@ -40,8 +43,10 @@ from monitor.summaries.table import Table
 from monitor.time import DAY, UNDATED
 
 _CURRENT_LAG = 50_000
+_NO_ROWS: Mapping[Kind, pa.Table] = {}
 
 Input = Literal["topic", "backfill", "source", "other"]
+Misfit = Literal["backfilled", "expired", "settings", "no_place"]
 
 
 class Pipeline:
@@ -142,15 +147,28 @@ class Pipeline:
         """Counts those of its rows that no file has brought before."""
         return [own for batch in self.files.news(file, wall) for own in self.add(batch, "source")]
 
-    def merge(self, delta: Delta, claims: Claims) -> Literal["backfilled", "no_place"] | None:
+    def merge(
+        self, delta: Delta, claims: Claims, rows: Mapping[Kind, pa.Table] = _NO_ROWS
+    ) -> Misfit | None:
         """Counts what another process has summarised, or says why its events have to be read."""
+        ledger, predictions = self.ledger, rows.get("predictions")
         if self._overlap.may_be_backfilled(delta.clocks.models):
             return "backfilled"
+        if ledger and predictions and ledger.has_expired(predictions):
+            return "expired"
+        if ledger and delta.counts.passed_over and ledger.stats().stale_labels:
+            return "settings"
         if not self._admission.grant(claims, self._clock_after(delta.clocks.latest), self._reach):
             return "no_place"
         self._overlap.note_streamed(delta.clocks.models)
-        summary = self._admission.pooled(delta.summary).map(self._with_keyed_entities)
-        self._send(replace(delta, summary=summary))
+        summary = self._admission.pooled(delta.summary)
+        if predictions:
+            if summary is not delta.summary:
+                predictions = with_pools(predictions, self._admission.is_pooled)
+            rows = {**rows, "predictions": with_entities(predictions, self._keyed)}
+        if ledger:
+            ledger.add_rows(rows)
+        self._send(replace(delta, summary=summary.map(self._with_keyed_entities)))
         self._summariser.drain()
         return None
 

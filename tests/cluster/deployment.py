@@ -1,6 +1,7 @@
 """Topics, a stream, and the processes of a deployment."""
 
 import json
+import time
 
 import numpy as np
 from confluent_kafka import Consumer, TopicPartition
@@ -102,3 +103,13 @@ def outcomes(merger):
 
 def partitions(worker):
     return worker.metrics().value("monitor_worker_partitions")
+
+
+def shared_by(*workers):
+    """Waits until these have twelve partitions between them, and have worked on them."""
+
+    def even():
+        return [partitions(worker) for worker in workers] == [12 // len(workers)] * len(workers)
+
+    workers[0].wait_until(even, 40, what=f"a group of {len(workers)}")
+    time.sleep(1)

@@ -2,10 +2,9 @@
 
 import signal
 import threading
-import time
 from contextlib import ExitStack, contextmanager
 
-from tests.cluster.deployment import Deployment, outcomes, partitions
+from tests.cluster.deployment import Deployment, outcomes, shared_by
 from tests.support.streams import assert_same
 
 
@@ -24,14 +23,6 @@ def under_load(deployment):
     finally:
         stop.set()
         thread.join()
-
-
-def shared_by(*workers):
-    def even():
-        return [partitions(worker) for worker in workers] == [12 // len(workers)] * len(workers)
-
-    workers[0].wait_until(even, 40, what=f"a group of {len(workers)}")
-    time.sleep(1)
 
 
 def test_counts_are_exact_through_joins_kills_pauses_and_restarts(real_broker):

@@ -9,17 +9,21 @@ import pytest
 
 from monitor.cluster import parts
 from monitor.cluster.envelope import Range, deltas_topic, fingerprints, pack
+from monitor.cluster.gather import joined
 from monitor.cluster.merger import Merger
 from monitor.cluster.origin import OriginTopics
 from monitor.config.load import make_config
 from monitor.engine.pipeline import Pipeline
 from monitor.errors import ConfigError
 from monitor.events.batch import Batch, Text
+from monitor.events.fingerprints import NO_FINGERPRINT
 from monitor.events.progress import Position
 from monitor.events.rows import table_to_batch
+from monitor.labels.ledger import Ledger
 from monitor.limits import MAX_CLASSES, MAX_MODELS, MAX_SEGMENT_VALUES
 from monitor.outputs.report import report
-from monitor.time import DAY
+from monitor.state.schema import State
+from monitor.time import DAY, SECOND
 from tests.support.streams import NOW, START, assert_same, fraud_stream
 
 NAME = "predictions/0"
@@ -32,10 +36,21 @@ def batch_of(table, start, stop, config):
     )
 
 
+def pipeline_of(config):
+    ledger = Ledger(config) if config.keeps_ledger else None
+    return Pipeline(config, State(entity_key=b"sixteen bytes ok"), ledger=ledger)
+
+
+def rows_in(pipeline):
+    pipeline.join(NOW, now=True)
+    files, read = pipeline.ledger.settled, pipeline.ledger.folder.read
+    return [row for file in files for row in read(file).to_pylist()]
+
+
 class Merging:
     def __init__(self, columns, **settings):
         self.table, self.config = pa.table(columns), make_config(settings)
-        self.pipeline = Pipeline(self.config)
+        self.pipeline = pipeline_of(self.config)
         self.origin = OriginTopics(self.config.kafka, {NAME: Position(0)})
         self.merger = Merger(self.config, self.origin)
         self.clock = []
@@ -55,11 +70,13 @@ class Merging:
         return next((name for name, n in self.merger.outcomes.items() if n > before[name]), None)
 
     def assert_as_one_process(self, cuts):
-        single = Pipeline(self.config)
+        single = pipeline_of(self.config)
         for start, stop in pairwise([0, *cuts, len(self.table)]):
             assert self.merge(self.envelope(start, stop)) == "applied"
             single.add(batch_of(self.table, start, stop, self.config), "topic")
             single.advance(NOW, {NAME: Position(stop)})
+        if single.ledger:
+            assert rows_in(self.pipeline) == rows_in(single) != []
         merged = report(self.pipeline.snapshot())
         assert_same(merged, report(single.snapshot()))
         assert self.pipeline.checkpoint().names == single.checkpoint().names
@@ -83,6 +100,40 @@ def test_versions_and_entities_merge():
     model = merging.assert_as_one_process([100, 900])["models"]["a"]
     assert len(model["versions"]) == 3
     assert model["windows"]["24h"]["card_precision"] > 0
+
+
+LATE = {"labels": {"unlabelled": "unknown", "retention": "1d"}}
+
+
+@pytest.mark.parametrize("settings", [LATE, {"ledger": {}}])
+def test_the_ledger_gets_the_rows_that_one_process_would_write(settings):
+    """With repeats, labels inside predictions, keyed entities and pooled values."""
+    rng, stream = np.random.default_rng(1), fraud_stream(1, 2000, days=1)
+    for name, values in ("id", 1500), ("card", 300), ("shop", 2 * MAX_SEGMENT_VALUES):
+        stream = stream.append_column(name, [rng.integers(0, values, 2000).astype(str)])
+    fields = {"entity": "card", "version": "country"}
+    merging = Merging(stream, segments=["shop"], fields=fields, **settings)
+    merging.assert_as_one_process([100, 900])
+    assert {row.get("pooled_shop") for row in rows_in(merging.pipeline)} >= {True, False}
+
+
+def test_a_delta_that_reaches_into_a_pruned_period_is_owed():
+    times = [START + day * 86400 for day in range(10) for _ in range(10)] + [START]
+    columns = {"id": np.arange(101) % 100, "timestamp": times, "score": [0.1] * 101}
+    merging = Merging(columns, **LATE)
+    assert merging.merge(merging.envelope(0, 100)) == "applied"
+    merging.pipeline.ledger.prune((START + 86400) * SECOND)
+    assert merging.merge(merging.envelope(100, 101)) == "expired"
+
+
+def test_batches_with_and_without_ids_are_gathered():
+    config, columns = make_config({}), {"score": [0.5], "label": [1], "timestamp": [START]}
+    with_id, without = (
+        batch_of(pa.table(columns | more), 0, 1, config) for more in ({"id": ["a"]}, {})
+    )
+    for batches in [with_id, without], [without, with_id]:
+        fingerprints = joined(batches).binary.fingerprint
+        assert sorted(fingerprints) == [with_id.binary.fingerprint[0], NO_FINGERPRINT]
 
 
 @pytest.mark.parametrize("task", ["regression", "multiclass"])

@@ -105,11 +105,6 @@ def test_a_wrong_setting_names_its_fix(assignment, message):
     assert message in str(error.value)
 
 
-def test_workers_and_a_ledger_do_not_go_together():
-    with pytest.raises(ConfigError, match="cluster and labels"):
-        make_config({"cluster": {}, "labels": {"unlabelled": "unknown"}})
-
-
 @pytest.mark.parametrize(
     "text",
     ["kafka:\n  options: {sasl_plain_password: hunter2", "password: hunter2\npassword: hunter2"],

@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-import msgspec
 import pytest
 
 from monitor.commands.demo import SETTINGS
@@ -11,9 +10,8 @@ from monitor.config.load import load_config
 from monitor.demo.producer import export
 from monitor.time import MINUTE, SECOND, parse_time
 from tests.support.command import monitor
-from tests.support.company import Company
-from tests.support.kafka import unique_name
-from tests.support.process import ROOT, Monitor
+from tests.support.company import Company, send
+from tests.support.process import Monitor
 from tests.support.streams import assert_same
 
 BACKFILLED, KILLED, INCIDENT, END = 18, 21, 23, 59
@@ -23,17 +21,6 @@ BACKFILLED, KILLED, INCIDENT, END = 18, 21, 23, 59
 @pytest.fixture(autouse=True)
 def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def send(broker, topic, rows):
-    messages = map(msgspec.json.encode, rows.table.to_pylist())
-    keys = rows.table["id"].to_pylist()
-    broker.produce(topic, messages, keys=keys, times_ms=(rows.time // 1000).tolist())
-
-
-def events_of(company):
-    """A message with a shadow's score is two."""
-    return len(company.emitted["prediction"].time) + len(company.events)
 
 
 def test_from_backfill_to_a_topic_and_a_folder_through_a_kill(real_broker, tmp_path):
@@ -98,30 +85,3 @@ def test_from_backfill_to_a_topic_and_a_folder_through_a_kill(real_broker, tmp_p
         assert again["extra_cost"] == (cost and pytest.approx(cost, rel=0.05))
     told = {"alerts": None, "incidents": None}
     assert_same(rebuilt | told, report | told)
-
-
-def test_through_workers_with_its_labels_joined_upstream(real_broker):
-    settings = ROOT / "deploy/compose/scale-out.yaml"
-    company = Company(load_config(settings, []), 16)
-    places = {
-        "kafka.bootstrap_servers": real_broker.bootstrap_servers,
-        "kafka.topics": real_broker.create_topic(2),
-        "kafka.group_id": unique_name("workers"),
-        "cluster.deltas_topic": real_broker.create_topic(),
-    }
-    send(real_broker, places["kafka.topics"], company.of_days(0, 16))
-    first, second, merger = (
-        Monitor(command, "-c", settings, settings=places) for command in ("worker", "worker", "run")
-    )
-    with merger, first, second:
-        merger.wait_until_accepted(events_of(company))
-        report = merger.report()
-        assert merger.metrics().value("monitor_deltas_total", outcome="applied")
-    assert report["events"]["accepted"] == events_of(company)
-    errors = company.hold_against(report)
-    assert max(errors) < 0.03
-    assert [own["version"] for own in report["models"]["champion"]["versions"]] == [
-        "v1",
-        "v2",
-        "v3",
-    ]

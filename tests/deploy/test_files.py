@@ -10,7 +10,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from deploy.generate import generated_files
-from monitor.config.load import make_config
+from monitor.config.load import load_config, make_config
 from monitor.config.settings import Auth
 from monitor.service.access import read_token
 from tests.deploy.grafana import DASHBOARDS, VERSION
@@ -74,7 +74,7 @@ def test_compose_is_pinned_checked_and_local(services):
     assert services["grafana"]["environment"]["GF_PLUGINS_PREINSTALL_AUTO_UPDATE"] == "false"
 
 
-def test_compose_mounts_files_that_exist_and_settings_that_load(services):
+def test_compose_mounts_files_that_exist_and_settings_that_load(services, monkeypatch):
     for name, service in services.items():
         mounts = {
             v["target"]: ROOT / v["source"]
@@ -83,7 +83,11 @@ def test_compose_mounts_files_that_exist_and_settings_that_load(services):
         }
         assert all(path.exists() for path in mounts.values()), name
         if "build" in service and service["command"]:
-            config = make_config(read_yaml(mounts[service["command"][-1]]))
+            with monkeypatch.context() as patch:
+                for key, value in service["environment"].items():
+                    patch.setenv(key, value)
+                config = load_config(mounts[service["command"][-1]])
+            assert config.labels, name
             assert bool(config.cluster) == ("profiles" in service), name
             assert (
                 not config.cluster

@@ -3,6 +3,7 @@
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgspec
 import pandas as pd
 import pyarrow.parquet as pq
 from pyarrow.csv import write_csv
@@ -15,6 +16,12 @@ from monitor.time import DAY, parse_time
 from tests.support.payments import assert_inside
 
 START = parse_time("2026-01-01")
+
+
+def send(broker, topic, rows, key="id"):
+    messages = map(msgspec.json.encode, rows.table.to_pylist())
+    keys = list(map(str, rows.table[key].to_pylist()))
+    broker.produce(topic, messages, keys=keys, times_ms=(rows.time // 1000).tolist())
 
 
 class Company:

@@ -46,10 +46,10 @@ class KafkaSource:
     def status(self) -> KafkaStatus:
         return self._reader.status
 
-    def read(self) -> Messages | None:
-        """Waits half a second at most. `positions` can move even when it returns None."""
+    def read(self, seconds: float = _READ_SECONDS) -> Messages | None:
+        """Waits for so long at most. `positions` can move even when it returns None."""
         try:
-            messages, self.positions = self._ready.get(timeout=_READ_SECONDS)
+            messages, self.positions = self._ready.get(timeout=seconds)
         except queue.Empty:
             return None
         return messages
