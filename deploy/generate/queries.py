@@ -101,6 +101,15 @@ def bounds(title: str, name: str, unit: str, of: Callable[[str], str] = gauge) -
     return [Query(f"{title}, {word}", of(f"{name}_bounds_{ends[word]}"), unit) for word in ends]
 
 
+def money(title: str, name: str, of: Callable[[str], str] = gauge) -> Query:
+    return Query(title, f"round({of(name)})", COUNT)
+
+
+def rank(expression: str) -> Query:
+    """A table is sorted by it, rising, and does not show it."""
+    return Query("Rank", expression, style="hidden")
+
+
 def over_time(title: str, description: str, name: str, unit: str = SHARE) -> Json:
     """The final and the projected figure, each with its interval."""
     lines = []

@@ -14,7 +14,7 @@ from monitor.analysis.period_sums import summing
 from monitor.analysis.query import querying, value_of
 from monitor.analysis.question import ModelQuestion, segment_field
 from monitor.analysis.records import KEEP_A_LEDGER, Records
-from monitor.arrays import Floats
+from monitor.arrays import Floats, ratio
 from monitor.config.values import Share
 from monitor.errors import InputError
 from monitor.events.batch import OTHER, Truth
@@ -73,9 +73,8 @@ def threshold(records: Records, asked: ThresholdQuestion) -> Json:
         raise InputError(f"The period has no fraud with a score to choose a threshold by.{mature}")
     weight, events = (today.sums[name].sum() for name in ("weight", "events"))
     # Events are, on average, one gap short of covering their period.
-    days = (
-        (seen.end - seen.start) / DAY * events / max(events - 1, 1) if seen.start > UNDATED else 0
-    )
+    length = (seen.end - seen.start) * events / max(events - 1, 1)
+    days = length / DAY if seen.start > UNDATED else 0
     capacity = (asked.max_flag_rate or 1) * weight
     if asked.max_flagged is not None:
         capacity = min(capacity, asked.max_flagged * days)
@@ -132,11 +131,12 @@ def _from_history(
         every = sums.total(span).pooled(records.snapshot.shown_as)
     scores = every["segment_scores" if field else "scores"]
     total = Summary({"outcomes": every["outcomes"], "scores": scores})
-    summaries = {
-        own.value: total.map(lambda rows, own=own: rows.of(own)).renamed(lambda _: Series(model))  # type: ignore[misc]
-        for own in sorted(total.series)
-        if own[:2] == (model, field)
-    }
+
+    def as_the_model(series: Series) -> Summary:
+        return total.map(lambda rows: rows.of(series)).renamed(lambda _: Series(model))
+
+    values = (own for own in sorted(total.series) if own[:2] == (model, field))
+    summaries = {own.value: as_the_model(own) for own in values}
     whole = every["scores"].of(Series(model))
     parts = sum(own["scores"]["events"].sum() for own in summaries.values() if own["scores"])
     if whole and parts != whole["events"].sum():
@@ -163,12 +163,9 @@ def _flagging(summary: Summary, lowest: float) -> Summary:
     flagged = (scores["low"] >= code_of(np.array([lowest]))) & ~np.isnan(lowest)
     keys = {"series": scores["series"], "truth": scores["truth"], "flagged": 1 * flagged}
     keys["scored"] = np.full(len(scores), Scored.PROBABILITY)
-    unpriced = {
-        "unpriced_events": scores["events"] * scores["unpriced"] / scores["weight"].clip(1e-300)
-    }
-    return merge(
-        [unscored, Summary({"outcomes": Table(keys, scores.sums | unpriced, scores.names)})]
-    )
+    unpriced = scores["events"] * np.nan_to_num(ratio(scores["unpriced"], scores["weight"]))
+    scored = Table(keys, scores.sums | {"unpriced_events": unpriced}, scores.names)
+    return merge([unscored, Summary({"outcomes": scored})])
 
 
 def _figures(view: BinaryView, days: float) -> Json:

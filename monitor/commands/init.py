@@ -77,13 +77,13 @@ def _in_files(config: Config, files: Sequence[str]) -> list[str]:
 
 
 def _on_topics(config: Config) -> list[str]:
-    from monitor.commands.check import decoded, latest
+    from monitor.commands.sampling import decoded, latest
     from monitor.inputs.decoder import Decoder
 
     found: list[str] = []
-    for messages in filter(None, (latest(config, topic) for topic in config.kafka.topics)):
+    for messages in filter(None, (latest(config, topic, _SAMPLE) for topic in config.kafka.topics)):
         columns, batch = decoded(Decoder(config), messages)
-        own = columns.paths(range(columns.rows)[-_SAMPLE:])
+        own = columns.paths(range(columns.rows))
         if all(path.startswith("$") for path in own) and batch.rejects:
             raise InputError(f"No message can be read. {max(batch.rejects, key=len).hint}")
         found += own

@@ -27,7 +27,7 @@ from monitor.events import buffers
 from monitor.events.columns import Columns, Fault, interleave
 from monitor.events.json_text import ABSENT, loads, opens, parsed, scalars, strict
 from monitor.events.paths import EACH, INDEX, Found, cuts, follow, paths_in
-from monitor.inputs.connect import PAYLOAD, with_decimals
+from monitor.inputs.kafka_connect import PAYLOAD, with_decimals
 from monitor.limits import MAX_MESSAGE_BYTES, MAX_NESTING
 
 # Read at a time, since escapes can take many times their room on the way.

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from monitor.engine.snapshot import Snapshot
-from monitor.metrics.features.profiles import TREND_STEP, Profile
+from monitor.metrics.features.profiles import TREND_STEP
 from monitor.time import SECOND, format_time
 
 
@@ -13,33 +13,23 @@ def features_of(snapshot: Snapshot, model: str) -> dict[str, Any]:
         return {}
     starts, trends = features.trends()
     messages = {own.name: own.message for own in snapshot.alerts.broken_inputs(model)}
-    return {
-        "features": {
-            name: {"rank": rank, "broken": messages.get(name)}
-            | _profile(own)
-            | dict(
-                zip(
-                    ("missing_rates", "medians"),
-                    map(_plain, trends.get(name, ([], []))),
-                    strict=True,
-                )
-            )
-            for rank, (name, own) in enumerate(features.profiles.items(), 1)
-        },
-        "feature_steps": {"start": [*map(format_time, starts)], "seconds": TREND_STEP / SECOND},
-    }
+    inputs = {}
+    for rank, (name, profile) in enumerate(features.profiles.items(), 1):
+        missing_rates, medians = trends.get(name, ([], []))
+        bands = [{"label": own, "now": now, "baseline": was} for own, now, was in profile.bands]
+        own = {"rank": rank, "broken": messages.get(name)} | vars(profile) | {"bands": bands}
+        inputs[name] = _plain(own | {"missing_rates": [*missing_rates], "medians": [*medians]})
+    steps = {"start": [*map(format_time, starts)], "seconds": TREND_STEP / SECOND}
+    return {"features": inputs, "feature_steps": steps}
 
 
-def _profile(profile: Profile) -> dict[str, Any]:
-    bands = [
-        dict(zip(("label", "now", "baseline"), _plain(own), strict=True)) for own in profile.bands
-    ]
-    return dict(zip(vars(profile), _plain(vars(profile).values()), strict=True)) | {"bands": bands}
-
-
-def _plain(values: Any) -> list[Any]:
+def _plain(value: Any) -> Any:
     """A sample bears out no more than four digits."""
-    return [
-        (None if math.isnan(own) else float(f"{own:.4g}")) if isinstance(own, float) else own
-        for own in values
-    ]
+    match value:
+        case dict():
+            return {key: _plain(own) for key, own in value.items()}
+        case list():
+            return [*map(_plain, value)]
+        case float():
+            return None if math.isnan(value) else float(f"{value:.4g}")
+    return value

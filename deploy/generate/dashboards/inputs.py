@@ -10,7 +10,7 @@ from deploy.generate.panels import (
     variable,
     with_own_model,
 )
-from deploy.generate.queries import INSTANCE, firing, series
+from deploy.generate.queries import INSTANCE, firing, rank, series
 
 
 def inputs() -> Json:
@@ -36,7 +36,7 @@ def inputs() -> Json:
             Query("Drift", of("drift"), SHARE),
             Query("Missing", of("missing_rate"), SHARE),
             Query("Missing in baseline", of("baseline_missing_rate"), SHARE),
-            Query("Rank", f"-{of('broken')} - {of('drift')} or -{of('broken')}", style="hidden"),
+            rank(f"-{of('broken')} - {of('drift')} or -{of('broken')}"),
             order="Rank",
             height=12,
         ),

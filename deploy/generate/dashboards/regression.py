@@ -13,7 +13,7 @@ from deploy.generate.panels import (
     table,
     with_own_model,
 )
-from deploy.generate.queries import INSTANCE, firing, gauge, model, span, window, window_end
+from deploy.generate.queries import INSTANCE, firing, gauge, model, rank, span, window, window_end
 
 
 def regression() -> Json:
@@ -56,9 +56,7 @@ def regression() -> Json:
             Query("RMSE", gauge("segment_rmse")),
             Query("Bias", gauge("segment_bias")),
             Query("Events", gauge("segment_events"), COUNT),
-            Query(
-                "Rank", f"-{gauge('segment_mae')} or {gauge('segment_events')} * 0", style="hidden"
-            ),
+            rank(f"-{gauge('segment_mae')} or {gauge('segment_events')} * 0"),
             order="Rank",
             width=12,
             height=10,

@@ -8,6 +8,8 @@ from deploy.generate.queries import (
     gauge,
     latest,
     model,
+    money,
+    rank,
     series,
     span,
     window,
@@ -42,15 +44,13 @@ def segments() -> Json:
             Query("95% to", of("recall_interval_upper"), SHARE),
             *bounds("Recall", "recall", SHARE, of),
             Query("Precision", of("precision"), SHARE),
-            Query("Cost", f"round({of('cost')})", COUNT),
+            money("Cost", "cost", of),
             Query("Cost per event", of("cost_per_event")),
             Query("Flagged", of("flag_rate"), SHARE),
             Query("Events", of("events"), COUNT),
-            Query(
-                "Rank",
+            rank(
                 f"{of('recall_interval_upper')} or {of('recall_bounds_upper')} or "
-                f"{of('events')} * 0 + 2",
-                style="hidden",
+                f"{of('events')} * 0 + 2"
             ),
             order="Rank",
             height=12,

@@ -1,20 +1,15 @@
 """The registry's REST API."""
 
 import re
-import ssl
 from contextlib import suppress
-from http.client import HTTPException
 from typing import NamedTuple, TypeVar
-from urllib.error import URLError
-from urllib.parse import quote, unquote, urlencode, urlsplit
-from urllib.request import Request
+from urllib.parse import quote
 
 import msgspec
 
 from monitor.config.settings import SchemaRegistry
-from monitor.errors import ConfigError
-from monitor.inputs.logins import ask, basic, one_token, read_secret
 from monitor.inputs.registry import RegistryUnavailable
+from monitor.inputs.registry.connection import SETTING, WRONG_URL, Connection
 
 T = TypeVar("T")
 
@@ -26,15 +21,13 @@ SUBJECTS = "/subjects"
 _LARGEST_ID = 2**31 - 1
 _NOT_FOUND = (40401, 40402, 40403)
 """No such subject, version or schema. A wrong path gets a plain 404, even from a registry."""
-_SETTING = "kafka.schema_registry"
-_WRONG_URL = f"check {_SETTING}.url"
 _ADVICE = {
-    200: f" with no schema; {_WRONG_URL}",
-    401: f"; check {_SETTING}.username and password, or token",
+    200: f" with no schema; {WRONG_URL}",
+    401: f"; check {SETTING}.username and password, or token",
     403: "; let this user read the schema's subject",
-    404: f"; {_WRONG_URL}",
+    404: f"; {WRONG_URL}",
 } | dict.fromkeys(
-    range(300, 400), f"; redirects are not followed, so put their target in {_SETTING}.url"
+    range(300, 400), f"; redirects are not followed, so put their target in {SETTING}.url"
 )
 
 
@@ -79,29 +72,9 @@ class Schema(NamedTuple):
 
 class Client:
     def __init__(self, settings: SchemaRegistry) -> None:
-        """Raises ConfigError. No error quotes the URL, which may hold a password."""
-        self._settings = settings
-        try:
-            url = urlsplit(settings.url)
-            host = url.netloc.rpartition("@")[2]
-            sound = url.scheme in ("http", "https") and url.hostname and url.port != 0
-        except ValueError:
-            sound = False
-        if not sound or url.query or url.fragment or "@" in url.path or "," in settings.url:
-            raise ConfigError(
-                f"{_SETTING}.url must be one http:// or https:// URL. Give a password with "
-                f"special characters as {_SETTING}.password"
-            )
-        self.address = f"{url.scheme}://{host}"
-        """Safe to show."""
-        self._base = self.address + quote(url.path.rstrip("/"), "/%:")
-        self._user = settings.username or unquote(url.username or "")
-        self._url_password = unquote(url.password or "")
-        secrets = ("password", "password_file", "token", "token_file")
-        if len(given := [name for name in secrets if getattr(settings, name)]) > 1:
-            raise ConfigError(f"{_SETTING}.{given[0]} and {given[1]} are both set: keep one")
-        self._login()
-        self._tls = self._tls_context()
+        """Raises ConfigError."""
+        self._connection = Connection(settings)
+        self.address = self._connection.address
 
     def schema(self, key: Key) -> Schema | None:
         """None if the registry says that it has none such. Raises RegistryUnavailable."""
@@ -163,13 +136,10 @@ class Client:
                     found[reference.name] = other.schema
 
     def _get(self, path: str, kind: type[T], **query: str) -> T | None:
-        headers = {"Accept": "application/vnd.schemaregistry.v1+json, application/json"}
         try:
-            headers |= self._login()
-            request = Request(f"{self._base}{path}?{urlencode(query)}".rstrip("?"), headers=headers)
-            status, body = ask(request, self._tls)
-        except (OSError, HTTPException, ValueError, ConfigError) as error:
-            raise self.unavailable(_cause(error, self._tls)) from None
+            status, body = self._connection.get(path, query)
+        except ConnectionError as error:
+            raise self.unavailable(str(error)) from None
         if status == 200 and (answer := _parsed(body, kind)) is not None:
             return answer
         failure = _parsed(body, _Failure)
@@ -180,63 +150,9 @@ class Client:
         # Too many requests say nothing about the schema, however often.
         raise RegistryUnavailable(str(failed)) if status == 429 else failed
 
-    def _login(self) -> dict[str, str]:
-        password, token = self._secret("password") or self._url_password, self._secret("token")
-        if token is not None and self._user:
-            raise ConfigError(f"{_SETTING} has both a user name and a token: keep one")
-        if token is not None:
-            return {"Authorization": f"Bearer {one_token(token, f'{_SETTING}.token or its file')}"}
-        if password and not self._user:
-            raise ConfigError(f"{_SETTING}.username is needed with a password")
-        return {"Authorization": basic(self._user, password)} if self._user else {}
-
-    def _secret(self, name: str) -> str | None:
-        """A file is read anew each time, so that it can be rotated."""
-        if file := getattr(self._settings, f"{name}_file", None):
-            return read_secret(file, f"{_SETTING}.{name}_file")
-        secret = getattr(self._settings, name)
-        return secret.get_secret_value() if secret else None
-
-    def _tls_context(self) -> ssl.SSLContext | None:
-        own, name = self._settings, "ca_file"
-        if (own.key_file or own.key_password) and not own.cert_file:
-            raise ConfigError(f"{_SETTING}.cert_file is needed with a key")
-        if self.address.startswith("http:"):
-            for name in ("ca_file", "cert_file"):
-                if getattr(own, name):
-                    raise ConfigError(
-                        f"{_SETTING}.{name} would be ignored: the URL is not https://"
-                    )
-            return None
-        try:
-            context = ssl.create_default_context(cafile=own.ca_file)
-            if own.cert_file:
-                name = "cert_file, with key_file and key_password,"
-                # With no password at all, OpenSSL would ask for one on the terminal.
-                password = self._secret("key_password") or ""
-                context.load_cert_chain(own.cert_file, own.key_file, password)
-        except OSError as error:
-            raise ConfigError(f"{_SETTING}.{name} cannot be loaded: {error.strerror}") from None
-        return context
-
 
 def _parsed(body: bytes, kind: type[T]) -> T | None:
     try:
         return msgspec.json.decode(body, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None
-
-
-def _cause(error: Exception, tls: ssl.SSLContext | None) -> str:
-    """Never what the other side sent, which could echo our request."""
-    reason = error.reason if isinstance(error, URLError) else error
-    if isinstance(reason, ssl.SSLCertVerificationError):
-        return f"its TLS certificate is refused ({reason.verify_message}); see {_SETTING}.ca_file"
-    hung_up = isinstance(reason, ssl.SSLEOFError | ConnectionResetError | BrokenPipeError)
-    if tls and (hung_up or re.search("ALERT_(.*CERTIFICATE|UNKNOWN_CA)", str(error))):
-        return f"it hung up, as one does that wants a client certificate; see {_SETTING}.cert_file"
-    if isinstance(reason, TimeoutError):
-        return "it does not answer"
-    if isinstance(error, ConfigError):
-        return str(error)
-    return f"{getattr(reason, 'strerror', None) or type(error).__name__}; {_WRONG_URL}"

@@ -13,8 +13,9 @@ from monitor.events.columns import Columns
 from monitor.events.messages import Messages
 from monitor.inputs.json_format import JsonFormat
 from monitor.inputs.registry.client import Client, Key, Schema
-from monitor.inputs.registry.framing import SchemaGroup, by_message, frames
+from monitor.inputs.registry.framing import MessageIndexes, SchemaGroup, by_message, by_schema
 from monitor.inputs.registry.schemas import MAX_SCHEMAS, Refusal, Schemas
+from monitor.inputs.registry.wire import Spans
 from monitor.limits import MAX_MESSAGE_BYTES
 
 Parts = list[tuple[Ints, Columns]]
@@ -32,26 +33,26 @@ class RegistryFormats:
     def read(self, messages: Messages, rows: Ints, names: tuple[str, ...]) -> Parts:
         """A part for each schema, and one for each refusal. Raises RegistryUnavailable."""
         large = sizes(messages.value)[rows] > MAX_MESSAGE_BYTES
-        found = list(frames(messages, rows[~large]))
+        found = list(by_schema(messages, rows[~large]))
         counts: Counter[Key] = Counter()
-        for frame in found:
-            if frame.key:
-                counts[frame.key] += len(frame.rows)
+        for group in found:
+            if group.key:
+                counts[group.key] += len(group.rows)
         schemas = self._schemas.get(counts)
         parts = [(rows[large], Columns.refused(int(large.sum()), "too_large"))]
         refused: dict[Refusal, list[SchemaGroup]] = defaultdict(list)
-        for frame in found:
-            schema = schemas[frame.key] if frame.key else _NO_ID
-            read = schema if isinstance(schema, Refusal) else self._read(frame, schema, names)
+        for group in found:
+            schema = schemas[group.key] if group.key else _NO_ID
+            read = schema if isinstance(schema, Refusal) else self._read(group, schema, names)
             if isinstance(read, Refusal):
-                refused[read].append(frame)
+                refused[read].append(group)
             else:
                 parts += read
         return parts + [_refuse(own, *why) for why, own in refused.items()]
 
-    def _read(self, frame: SchemaGroup, schema: Schema, names: tuple[str, ...]) -> Parts | Refusal:
+    def _read(self, group: SchemaGroup, schema: Schema, names: tuple[str, ...]) -> Parts | Refusal:
         try:
-            return self._reader(schema, names)(frame)
+            return self._reader(schema, names)(group)
         except (ImportError, MemoryError):
             raise
         except Exception as error:  # Parsers raise all kinds, and pass what cannot be used.
@@ -61,33 +62,33 @@ class RegistryFormats:
         """Each format's libraries are imported when its first message comes."""
         if schema.kind == "JSON":
             read = JsonFormat(names).read
-            return lambda frame: [(frame.rows, read(frame.payloads.to_arrow()))]
+            return lambda group: [(group.rows, read(group.payloads.to_arrow()))]
         if schema.kind == "AVRO":
             from monitor.inputs.registry.avro import AvroRecord
             from monitor.inputs.registry.avro_schema import AvroSchema
 
             record = AvroRecord(AvroSchema(schema.text, dict(schema.references).values()), names)
-            return lambda frame: [(frame.rows, record.read(frame.payloads))]
+            return lambda group: [(group.rows, record.read(group.payloads))]
         if schema.kind == "PROTOBUF":
             from monitor.inputs.registry.descriptors import load
             from monitor.inputs.registry.protobuf import ProtobufMessage
 
             declared = load(schema.text, dict(schema.references))
             message = cache(lambda path: ProtobufMessage(declared[path], names, self._config))
-            return lambda frame: [
-                (
-                    rows,
-                    message(path).read(own)
-                    if path
-                    else Columns.refused(len(rows), *_NO_SUCH_MESSAGE),
-                )
-                for path, rows, own in by_message(frame, declared)
+
+            def read_message(path: MessageIndexes, payloads: Spans) -> Columns:
+                if not path:
+                    return Columns.refused(len(payloads.start), *_NO_SUCH_MESSAGE)
+                return message(path).read(payloads)
+
+            return lambda group: [
+                (rows, read_message(path, own)) for path, rows, own in by_message(group, declared)
             ]
         raise ValueError(f"{schema.kind} is no known schema type")
 
 
 def _refuse(refused: list[SchemaGroup], reason: str, advice: str) -> tuple[Ints, Columns]:
-    rows = np.concatenate([frame.rows for frame in refused])
-    if ids := [str(f.key.id) for f in sorted(refused, key=lambda f: -len(f.rows)) if f.key]:
+    rows = np.concatenate([group.rows for group in refused])
+    if ids := [str(g.key.id) for g in sorted(refused, key=lambda g: -len(g.rows)) if g.key]:
         advice = f"Schema {', '.join(ids[:3])}{' and more' * (len(ids) > 3)}: {advice}"
     return rows, Columns.refused(len(rows), reason, advice)

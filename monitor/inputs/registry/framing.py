@@ -17,7 +17,7 @@ _ID, _GUID = 0, 1
 """The first byte of a prefix or a header."""
 _ID_END, _GUID_END = 5, 17
 _IDS = 2**32
-_FRAME_BYTES = 16 * 2**20
+_PIECE_BYTES = 16 * 2**20
 """Reading a map can take twelve times its size, so a large batch is read in pieces."""
 
 MessageIndexes = tuple[int, ...]
@@ -35,16 +35,16 @@ class SchemaGroup(NamedTuple):
     """What follows the key in the header. None with a prefix, where they lead the payload."""
 
 
-def frames(messages: Messages, rows: Ints) -> Iterator[SchemaGroup]:
+def by_schema(messages: Messages, rows: Ints) -> Iterator[SchemaGroup]:
     """Where a message has both, the header counts."""
     values, headers = Spans.of(messages.value), messages.schema_header
     has_header = np.zeros(len(messages), bool) if headers is None else to_mask(headers.is_valid())
     topics, topic_codes = np.unique(
         list(map(topic_of, messages.partition.names)), return_inverse=True
     )
-    piece: Ints = values.start // _FRAME_BYTES * len(topics) + topic_codes[messages.partition.codes]
-    for group, its in groups(2 * piece[rows] + has_header[rows].astype(np.int64)):
-        topic, headed, own = str(topics[group // 2 % len(topics)]), group % 2, rows[its]
+    piece: Ints = values.start // _PIECE_BYTES * len(topics) + topic_codes[messages.partition.codes]
+    for code, its in groups(2 * piece[rows] + has_header[rows].astype(np.int64)):
+        topic, headed, own = str(topics[code // 2 % len(topics)]), code % 2, rows[its]
         for id, named, rest in _by_id((Spans.of(headers) if headed else values).take(own)):
             parts = (values.take(own[named]), rest) if headed else (rest, None)
             yield SchemaGroup(None if id is None else Key(topic, id), own[named], *parts)
@@ -66,15 +66,15 @@ def _by_id(spans: Spans) -> Iterator[tuple[int | str | None, Ints, Spans]]:
 
 
 def by_message(
-    frame: SchemaGroup, declared: Container[MessageIndexes]
+    group: SchemaGroup, declared: Container[MessageIndexes]
 ) -> Iterator[tuple[MessageIndexes, Ints, Spans]]:
     """Splits Protobuf messages by their indexes. Those that name no message have an empty path.
 
     On the wire, a count and that many indexes, as zigzag varints. A count of 0 is short for [0].
     """
-    data, start, end = frame.indexes or frame.payloads
+    data, start, end = group.indexes or group.payloads
     count, at = read_zigzag(data, start)
-    payloads = frame.payloads if frame.indexes else Spans(data, at, end)
+    payloads = group.payloads if group.indexes else Spans(data, at, end)
     lost = np.ones(len(at), bool)
     pending = [(MessageIndexes(), np.flatnonzero(at <= end))]
     while pending:
@@ -82,10 +82,10 @@ def by_message(
         arrived, going = rows[count[rows] == len(path)], rows[count[rows] != len(path)]
         if len(arrived) and (path or (0,)) in declared:
             lost[arrived] = False
-            yield path or (0,), frame.rows[arrived], payloads.take(arrived)
+            yield path or (0,), group.rows[arrived], payloads.take(arrived)
         index, at[going] = read_zigzag(data, at[going])
         for number, its in groups(np.where(at[going] <= end[going], index, -1)):
             if (*path, number) in declared:
                 pending.append(((*path, number), going[its]))
     if lost.any():
-        yield (), frame.rows[lost], payloads.take(lost)
+        yield (), group.rows[lost], payloads.take(lost)

@@ -139,7 +139,7 @@ def test_protobuf_nested_past_any_stack_is_rejected_alone(registry):
 
 
 def test_a_batch_that_is_read_in_pieces_keeps_its_order(registry, monkeypatch):
-    monkeypatch.setattr("monitor.inputs.registry.framing._FRAME_BYTES", 100)
+    monkeypatch.setattr("monitor.inputs.registry.framing._PIECE_BYTES", 100)
     write, scores = registry.writer(avro(SIMPLE)), [n / 64 for n in range(64)]
     batch = registry.decode([write({"score": score, "label": True}) for score in scores])
     assert plain(batch.binary.score) == scores

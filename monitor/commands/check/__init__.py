@@ -7,14 +7,15 @@ from tempfile import TemporaryFile
 import numpy as np
 from rich.console import Console
 
-from monitor.commands.check_ids import id_notes, other_fields
-from monitor.commands.check_reading import (
+from monitor.commands.check.blocks import (
     RECORD_TIMES,
     label_blocks,
     model_blocks,
     note,
     topic_blocks,
 )
+from monitor.commands.check.ids import id_notes, other_fields
+from monitor.commands.sampling import decoded, latest
 from monitor.config.settings import Config
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import InputError
@@ -27,10 +28,7 @@ from monitor.events.reasons import HANDFUL, TOMBSTONE
 from monitor.inputs.decoder import Decoder
 from monitor.inputs.files.losses import Losses
 from monitor.inputs.files.source import FileSource
-from monitor.inputs.kafka import latest_messages
 from monitor.inputs.kafka.check import require_topic
-from monitor.inputs.kafka.faults import MissingTopicError, NoBrokerError
-from monitor.inputs.registry import RegistryUnavailable
 from monitor.metrics.figures import Fact
 from monitor.outputs.report import report
 from monitor.outputs.terminal.layout import Heading, Paragraph, draw
@@ -38,7 +36,6 @@ from monitor.service.stored import open_pipeline
 from monitor.time import wall_clock
 
 SAMPLE = 1000
-_REGISTRY_TRIES = 6
 
 
 def check(config: Config) -> None:
@@ -46,7 +43,7 @@ def check(config: Config) -> None:
     console, decoder = Console(highlight=False), Decoder(config)
     draw(console, [Paragraph("The config is valid.")])
     topics = dict.fromkeys((*config.kafka.topics, *config.label_topics))
-    samples = {topic: latest(config, topic) for topic in topics}
+    samples = {topic: latest(config, topic, SAMPLE) for topic in topics}
     draw(console, [Paragraph(f"Kafka answers at {', '.join(config.kafka.bootstrap_servers)}.")])
     if config.kafka.schema_registry:
         from monitor.inputs.registry.client import Client
@@ -69,28 +66,6 @@ def check(config: Config) -> None:
     doubts = (f"Doubt about model {d.model!r} ({d.reason}): {d.message}" for d in snapshot.doubts)
     if faults := [*doubts, *_topic_faults(config, batches), *of_files, *_setup_faults(config)]:
         raise InputError("\n".join(faults))
-
-
-def latest(config: Config, topic: str) -> Messages:
-    try:
-        return latest_messages(config.kafka, [topic], SAMPLE)
-    except NoBrokerError as error:
-        fix = "Name the brokers with --set kafka.bootstrap_servers=HOST:PORT."
-        raise InputError(f"{error}.\n{fix}") from None
-    except MissingTopicError as error:
-        topics = "kafka.topics" if topic in config.kafka.topics else "labels.topics"
-        raise InputError(f"{error}.\nName the topics with --set {topics}=NAME.") from None
-
-
-def decoded(decoder: Decoder, messages: Messages) -> tuple[Columns, Batch]:
-    """Each try waits only briefly, and a registry may be slow."""
-    tries = 1
-    while True:
-        try:
-            return decoder.columns(messages), decoder.decode(messages, wall_clock())
-        except RegistryUnavailable:
-            if (tries := tries + 1) > _REGISTRY_TRIES:
-                raise
 
 
 def _run(config: Config, batches: dict[str, Batch], whole: bool) -> Snapshot:
