@@ -42,7 +42,7 @@ _CYCLES = np.eye(2).repeat([24, 7], axis=0)
 
 
 @dataclass(frozen=True)
-class Change:
+class EffectSize:
     """What counts as one."""
 
     least: float = 0.1
@@ -85,7 +85,7 @@ class Hours(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Normal:
+class FittedBaseline:
     """A fitted baseline. Arrays are by column."""
 
     family: Family
@@ -158,7 +158,7 @@ def _zeros(*shape: int) -> Floats:
     return field(default_factory=lambda: np.zeros(shape))
 
 
-class Baseline(Cache):
+class DriftBaseline(Cache):
     level: Floats = _zeros(3, 0)
     """By column: harm, exposure and days."""
     noise: Floats = _zeros(4, 0)
@@ -171,7 +171,7 @@ class Baseline(Cache):
     """Of the hours: the mean `unit` and `weight`, and a high `unit` and exposure."""
     better_days: int = 0
 
-    def tamed(self, hours: Hours, days_until: int, family: Family, change: Change) -> Periods:
+    def tamed(self, hours: Hours, days_until: int, family: Family, change: EffectSize) -> Periods:
         """With a freak loss and a crowded hour cut down to size, and by day before `days_until`."""
         _, weight, large, busy = self.sizes.tolist()
         starts, lengths, harm, exposure, unit, _, factor = hours
@@ -190,7 +190,9 @@ class Baseline(Cache):
             starts, lengths = starts[first], np.where(starts < days_until, DAY, lengths)[first]
         return Periods(starts, lengths, harm * (trust * factor)[:, None], exposure * trust[:, None])
 
-    def learn(self, hours: Hours, family: Family, change: Change, known: Normal | None) -> Floats:
+    def learn(
+        self, hours: Hours, family: Family, change: EffectSize, known: FittedBaseline | None
+    ) -> Floats:
         """From whole days, given its fit so far. Returns, by column, the factors on the old level
         and on the new days."""
         self._learn_sizes(hours)
@@ -249,7 +251,7 @@ class Baseline(Cache):
             pairs = min(len(steps), 2 * int(np.count_nonzero(steps)))  # No harm shows no bursts.
             self.bursts = keep * self.bursts + [mean * pairs, pairs]
 
-    def fit(self, family: Family, change: Change, fields: Floats) -> Normal | None:
+    def fit(self, family: Family, change: EffectSize, fields: Floats) -> FittedBaseline | None:
         """None until there is enough to go by."""
         self.level, self.noise = widened(self.level, len(fields)), widened(self.noise, len(fields))
         level, (unit, weight, _, _) = self.level.copy(), self.sizes
@@ -293,7 +295,9 @@ class Baseline(Cache):
         noise = _CYCLES @ [burst * variance, dispersion[TOTAL] * variance]
         cycles = _steps(self.cycles, noise, family, scale) if hourly else np.zeros(len(_CYCLES))
         known = (exposure + prior) * (exposure > _ENOUGH * weight)
-        return Normal(family, scale, rate, known, float(burst), wobble, daily, cycles, fields)
+        return FittedBaseline(
+            family, scale, rate, known, float(burst), wobble, daily, cycles, fields
+        )
 
     def move(self, step: float, family: Family) -> None:
         """As if the level had been so much higher."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.alerts.baseline import Normal
+from monitor.alerts.baseline import FittedBaseline
 from monitor.alerts.detector import View
 from monitor.alerts.measures import BINARY, FLAGGED, Measure
 from monitor.alerts.timelines import CANARY, TOTAL, Cells
@@ -36,7 +36,7 @@ def mix_fields(view: View, before: Floats) -> Floats:
     return fields.compress(within >= (1 - _DECIDED) * total, axis=1)
 
 
-def responsible(tally: Floats, normal: Normal, side: float, among: Bools) -> int | None:
+def responsible(tally: Floats, normal: FittedBaseline, side: float, among: Bools) -> int | None:
     """The column that moved clearly, at least twice as far as the rest, and by a third of the whole
     change or more. `tally` has the harm, the expected harm and the exposure."""
     harm, expected, exposure = tally

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.alerts.baseline import Change, Hours, Normal
+from monitor.alerts.baseline import EffectSize, FittedBaseline, Hours
 from monitor.alerts.causes import responsible
 from monitor.alerts.detector import Finding, Readiness, View
 from monitor.alerts.drift_state import Alarm, DriftState
@@ -27,7 +27,7 @@ class Drift:
 
     alert: str
     measure: Measure
-    change: Change = Change()  # noqa: RUF009
+    change: EffectSize = EffectSize()  # noqa: RUF009
     given_mix: bool = True
     bursty: bool = False
     """One card can raise it."""
@@ -82,7 +82,7 @@ class Drift:
             factor = -quotient(count, -margin)
         return Hours(starts, starts * 0 + HOUR, sums.harm, sums.exposure, unit, weight, factor)
 
-    def blame(self, watch: Watch, alarm: Alarm, normal: Normal) -> int:
+    def blame(self, watch: Watch, alarm: Alarm, normal: FittedBaseline) -> int:
         among = watch.mix.sum(axis=1) > 0
         among[CANARY] = True
         if column := responsible(alarm.tally, normal, np.sign(alarm.size), among):

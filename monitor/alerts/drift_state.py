@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import field
 
-from monitor.alerts.baseline import Baseline
+from monitor.alerts.baseline import DriftBaseline
 from monitor.alerts.timelines import NEVER
 from monitor.arrays import Floats
 from monitor.events.batch import Outcome
@@ -44,7 +44,9 @@ class DriftState(Cache):
     next_lesson: int = NEVER
     calm_since: int = UNDATED
     last_data: int = UNDATED
-    baselines: list[Baseline] = field(default_factory=lambda: [Baseline(), Baseline()])
+    baselines: list[DriftBaseline] = field(
+        default_factory=lambda: [DriftBaseline(), DriftBaseline()]
+    )
     """The figure's, and its witness's."""
     sums: Floats = field(default_factory=lambda: np.zeros((len(AMOUNTS), len(Outcome), 0)))
     """Of the days that were learned."""

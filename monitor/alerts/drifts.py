@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from monitor.alerts import measures
-from monitor.alerts.baseline import Change
+from monitor.alerts.baseline import EffectSize
 from monitor.alerts.causes import Division, divided
 from monitor.alerts.detector import Finding, View
 from monitor.alerts.drift import Drift
@@ -144,7 +144,7 @@ class FlagRateShift(Drift):
 RECALL_DROP = ModelDrift(
     "recall_drop",
     measures.MISSES,
-    Change(points=0.02, crowds=True),
+    EffectSize(points=0.02, crowds=True),
     bursty=True,
     price=measures.MISS_PRICE,
 )
@@ -152,14 +152,14 @@ FALSE_POSITIVE_RISE = ModelDrift(
     "false_positive_rise", measures.FALSE_POSITIVES, price=measures.FALSE_ALARM_PRICE
 )
 ERROR_RISE = ModelDrift("error_rise", measures.ERRORS)
-BIAS_SHIFT = ModelDrift("bias_shift", measures.BIAS, Change(least=0.35, either_way=True))
+BIAS_SHIFT = ModelDrift("bias_shift", measures.BIAS, EffectSize(least=0.35, either_way=True))
 COST_RISE = CostRise(
     "cost_rise",
     COST,
-    Change(LEAST_WORLD_COST, wobble=0.2, rolls=True),
+    EffectSize(LEAST_WORLD_COST, wobble=0.2, rolls=True),
     given_mix=False,
     bursty=True,
 )
 FLAG_RATE_SHIFT = FlagRateShift(
-    "flag_rate_shift", FLAGS, Change(0.2, wobble=0.2, either_way=True, rolls=True), bursty=True
+    "flag_rate_shift", FLAGS, EffectSize(0.2, wobble=0.2, either_way=True, rolls=True), bursty=True
 )

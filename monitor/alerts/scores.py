@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import structs
 
-from monitor.alerts.baseline import Change, Hours, Normal
+from monitor.alerts.baseline import EffectSize, FittedBaseline, Hours
 from monitor.alerts.detector import Finding, View
 from monitor.alerts.drift import Drift
 from monitor.alerts.drift_state import Alarm
@@ -48,7 +48,7 @@ class ScoreShift(Drift):
         unit, exposure = quotient(squares, total), total[:, None].repeat(len(_QUANTILES), 1)
         return Hours(starts, starts * 0 + DAY, above, exposure, unit, unit, np.ones(len(starts)))
 
-    def blame(self, watch: Watch, alarm: Alarm, normal: Normal) -> int:
+    def blame(self, watch: Watch, alarm: Alarm, normal: FittedBaseline) -> int:
         return alarm.column
 
     def review(self, watch: Watch, alarm: Alarm) -> bool:
@@ -94,7 +94,7 @@ def _cuts(rows: Table) -> list[int]:
     return cuts
 
 
-def _psi(normal: Normal, above: Floats, total: float, cuts: list[int]) -> float:
+def _psi(normal: FittedBaseline, above: Floats, total: float, cuts: list[int]) -> float:
     """Σ (now - usual) ln(now / usual) over the bands between the cuts."""
     rising = np.unique(cuts, return_index=True)[1]
     # Half an event in every band keeps an empty one finite.
@@ -109,6 +109,6 @@ def _psi(normal: Normal, above: Floats, total: float, cuts: list[int]) -> float:
 SCORE_SHIFT = ScoreShift(
     "score_shift",
     FLAGS,
-    Change(0.35, points=0.0002, wobble=0.2, either_way=True, rolls=True),
+    EffectSize(0.35, points=0.0002, wobble=0.2, either_way=True, rolls=True),
     bursty=True,
 )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from msgspec import structs
 
-from monitor.alerts.baseline import Change, Hours, Normal, Periods, widened
+from monitor.alerts.baseline import EffectSize, FittedBaseline, Hours, Periods, widened
 from monitor.alerts.causes import mix_fields
 from monitor.alerts.detector import Finding, View
 from monitor.alerts.drift_state import Alarm, DriftState
@@ -44,9 +44,9 @@ class Watch:
     drift: "Drift"
     state: DriftState
     view: View
-    fits: list[Normal | None] = field(default_factory=list)
+    fits: list[FittedBaseline | None] = field(default_factory=list)
     """Of the figure's baseline, and of its witness's."""
-    normals: list[Normal] = field(default_factory=list)
+    normals: list[FittedBaseline] = field(default_factory=list)
     """Those that are ready. A witness is of no use alone."""
     mix: Floats = field(init=False)
     """The `mix_fields` of the baseline."""
@@ -163,9 +163,11 @@ class Watch:
         freaks = [(hour, hour + HOUR) for hour in hours[amounts > _FREAK * usual].tolist()]
         return cells.summed(~within(hours // DAY * DAY, DAY, spans + freaks))
 
-    def _change(self, measure: Measure) -> Change:
+    def _change(self, measure: Measure) -> EffectSize:
         return (
-            self.drift.change if measure is self.drift.measure else Change(rolls=True, crowds=True)
+            self.drift.change
+            if measure is self.drift.measure
+            else EffectSize(rolls=True, crowds=True)
         )
 
     def _fit(self) -> None:

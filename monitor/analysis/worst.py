@@ -45,7 +45,7 @@ class WorstQuestion(ModelQuestion):
     offset: Annotated[int, Field(ge=0, le=RANKED_VALUES)] = 0
 
 
-class _Values(NamedTuple):
+class _FieldValues(NamedTuple):
     rows: Table
     every: int
     matching: int
@@ -90,7 +90,7 @@ def _matches(series: Series, asked: WorstQuestion) -> bool:
     return series.value != _UNRANKED and asked.search.lower() in series.value.lower()
 
 
-def _from_ledger(records: Records, model: str, span: Span, asked: WorstQuestion) -> _Values:
+def _from_ledger(records: Records, model: str, span: Span, asked: WorstQuestion) -> _FieldValues:
     charges = " ".join(
         f"WHEN {outcome:d} THEN {price.fixed!r} * weight + {price.per_amount!r} * amount"
         for outcome, price in prices(records.snapshot.config.for_model(model).cost).items()
@@ -106,10 +106,10 @@ def _from_ledger(records: Records, model: str, span: Span, asked: WorstQuestion)
         counts = (
             f"SELECT count(DISTINCT value), count(DISTINCT value) FILTER ({matches}) FROM cells"
         )
-        return _Values(outcomes(query, ranked, model, asked.field), *query.one(counts))
+        return _FieldValues(outcomes(query, ranked, model, asked.field), *query.one(counts))
 
 
-def _from_history(records: Records, model: str, span: Span, asked: WorstQuestion) -> _Values:
+def _from_history(records: Records, model: str, span: Span, asked: WorstQuestion) -> _FieldValues:
     final = records.final(span, model)
     around = [Span(span.start, final.start), final, Span(final.end, span.end)]
     parts = [span] if final.is_empty else around
@@ -117,4 +117,4 @@ def _from_history(records: Records, model: str, span: Span, asked: WorstQuestion
         rows = concat(marked(sums.total(own)["outcomes"], own == final) for own in parts)
     rows = rows.renamed(records.snapshot.shown_as)
     rows = concat([rows.renamed(lambda own: own if own[:2] == (model, asked.field) else None)])
-    return _Values(rows, len(rows.series), sum(_matches(own, asked) for own in rows.series))
+    return _FieldValues(rows, len(rows.series), sum(_matches(own, asked) for own in rows.series))

@@ -124,7 +124,7 @@ class Story:
         return StoryRows(table[::every], time[::every])
 
 
-@lru_cache(2)
+@lru_cache(16)
 def _retrained(week: int) -> Models:
     return Models(draw(np.random.default_rng([2, week]), 0, days=14))
 

@@ -30,7 +30,7 @@ from monitor.limits import (
     MAX_VERSIONS,
     QUORUM,
 )
-from monitor.state.schema import Names, Places, Traffic
+from monitor.state.schema import Names, Places, Usage
 from monitor.summaries.declare import TABLES
 from monitor.summaries.history import Span
 from monitor.summaries.summary import Summary
@@ -47,7 +47,7 @@ _REJECTED_MODELS = 10
 _CONTENDERS = 10
 """Times the limit. Of a batch's new names, only so many of the busiest can get a place."""
 
-Seen = dict[str, Traffic]
+Seen = dict[str, Usage]
 
 
 def take_places(places: Places, seen: Seen, limit: int, clock: int, patience: int) -> None:
@@ -56,7 +56,7 @@ def take_places(places: Places, seen: Seen, limit: int, clock: int, patience: in
     held, waiting = places.held, places.waiting
     for name in seen.keys() & held.keys():
         last, events, first = zip(held[name], seen[name], strict=True)
-        held[name] = Traffic(max(last), sum(events), min(first))
+        held[name] = Usage(max(last), sum(events), min(first))
     counts = {
         name: own.events + waiting.get(name, 0) for name, own in seen.items() if name not in held
     }
@@ -276,7 +276,7 @@ class Admission:
         known = Places(names.models.held | names.rejected.held)
         return replace(rejects, model=_pooled(rejects.model, known, ""))
 
-    def _refusal(self, model: str, task: str, seen: Traffic | None, clock: int) -> str:
+    def _refusal(self, model: str, task: str, seen: Usage | None, clock: int) -> str:
         if model in self._names.tasks:
             return "" if self._names.tasks[model] == task else "wrong_task"
         # One that came and went within the batch has had its turn.
@@ -316,7 +316,7 @@ def _seen(column: Text, time: Ints, exempt: tuple[str, ...] = _ALWAYS_PLACED) ->
     counts = dict(zip(column.names, np.bincount(column.codes).tolist(), strict=False))
     first, last = column.largest(-time), column.largest(time)
     needing = (name for name in last if name not in exempt)
-    return {name: Traffic(last[name], counts[name], -first[name]) for name in needing}
+    return {name: Usage(last[name], counts[name], -first[name]) for name in needing}
 
 
 def _seen_by_model(column: Text, events: Events) -> Iterator[tuple[str, Seen]]:
@@ -325,7 +325,7 @@ def _seen_by_model(column: Text, events: Events) -> Iterator[tuple[str, Seen]]:
         yield events.model.names[code], _seen(column[rows], events.time[rows])
 
 
-def _events(seen: Mapping[str, Traffic]) -> int:
+def _events(seen: Mapping[str, Usage]) -> int:
     return sum(own.events for own in seen.values())
 
 

@@ -204,7 +204,7 @@ class EngineState:
     alerts: AlertsState = field(default_factory=AlertsState)
 
 
-class Traffic(NamedTuple):
+class Usage(NamedTuple):
     last_seen: int
     events: int
     first_seen: int = UNDATED
@@ -212,7 +212,7 @@ class Traffic(NamedTuple):
 
 @dataclass
 class Places:
-    held: dict[str, Traffic] = field(default_factory=dict)
+    held: dict[str, Usage] = field(default_factory=dict)
     waiting: dict[str, int] = field(default_factory=dict)
     """The events of the busiest names that have no place."""
 

@@ -10,10 +10,11 @@ from monitor.analysis.calendar import previous
 from monitor.api.intake import Intake
 from monitor.config.load import make_config
 from monitor.service.stored import open_pipeline
-from monitor.summaries.history import Span
+from monitor.summaries.history import History, Span
 from monitor.time import parse_time, wall_clock
 from tests.support.command import monitor
 from tests.support.payments import LATE, labels_of, payments
+from tests.support.streams import assert_same
 
 COLUMNS = ["id", "timestamp", "score", "amount", "label", "country"]
 
@@ -85,6 +86,18 @@ def test_a_state_gives_late_labels_and_never_judges_what_is_immature(shop, saved
     assert list(report.to_frame().events) == [mature["events"], recent["events"]]
     assert "(not final)" in monitor("report", "--by", "week", **settings).output
     assert {path: path.read_bytes() for path in stored} == stored
+
+
+def test_a_state_totals_its_windows_only_for_the_report_that_shows_them(
+    shop, saved, tmp_path, monkeypatch
+):
+    path, settings = saved(shop[COLUMNS][:2_000]), {"segments": ["country"], "ledger": {}}
+    state = settings | {"state_dir": str(tmp_path / "state")}
+    assert monitor("backfill", path, **state).error is None
+    reports = Analysis(state).report(), Analysis(settings, paths=path).report()
+    assert_same(*(own["models"]["default"]["windows"] for own in reports))
+    monkeypatch.delattr(History, "totals")
+    assert Analysis(state).worst("country")["total"] == 3
 
 
 def test_the_ledger_gives_what_history_has_with_declines_and_a_shadow(saved):

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.alerts.baseline import PERSISTENCE, USUAL_BURST, Change, blended
+from monitor.alerts.baseline import PERSISTENCE, USUAL_BURST, EffectSize, blended
 from monitor.alerts.drifts import LEAST_WORLD_COST
 from monitor.alerts.sequential import SIZES
 from monitor.arrays import Bools, Floats, Ints, quotient, ratio, sum_into
@@ -18,7 +18,7 @@ from monitor.time import DAY
 
 _MOST_FROM_COHORT = 4.0
 """Evidence. One card's frauds are all in one cohort."""
-_USUAL_WOBBLE = Change().wobble
+_USUAL_WOBBLE = EffectSize().wobble
 _PRIOR = 0.5
 """Labels added to a reference, so that one with no miss yet does not make a miss impossible."""
 

@@ -18,7 +18,7 @@ from monitor.events.columns import Columns, Fault, Match
 from monitor.events.fields import match_names, name_key
 from monitor.events.paths import cuts
 from monitor.events.values import NUMBER, matches
-from monitor.inputs.files.stream import Part, Records
+from monitor.inputs.files.stream import Part, RawRecords
 from monitor.limits import MAX_MESSAGE_BYTES
 
 _SEPARATORS = ",;\t|\x01"
@@ -51,7 +51,7 @@ class _Header:
 
 
 def read_csv(
-    blocks: Iterator[Records], names: Sequence[str], given: Sequence[str]
+    blocks: Iterator[RawRecords], names: Sequence[str], given: Sequence[str]
 ) -> Iterator[Part]:
     """`given` are the columns of a file that has no header."""
     first = next(blocks, None)
@@ -59,7 +59,7 @@ def read_csv(
         return
     header = _find_header(first.text[:_HEADER_WITHIN_LINES].to_pylist(), names, given)
     places = match_names(names, header.cells)
-    body = Records(first.text[header.last_line :], first.number[header.last_line :])
+    body = RawRecords(first.text[header.last_line :], first.number[header.last_line :])
     for block in _whole_rows(chain([body], blocks), header):
         # A spreadsheet saves an empty row as separators alone.
         start = block.first_bytes()
@@ -102,16 +102,16 @@ def _find_header(lines: list[bytes], names: Sequence[str], given: Sequence[str])
     return _Header([*given, *[""] * trailing], separator, 0)
 
 
-def _whole_rows(blocks: Iterable[Records], header: _Header) -> Iterator[Records]:
+def _whole_rows(blocks: Iterable[RawRecords], header: _Header) -> Iterator[RawRecords]:
     """Joins the lines of a row that has line breaks in quotes.
 
     Lines are joined only if they make a well-formed row: a stray quote must not swallow others.
     """
-    held: Records | None = None
+    held: RawRecords | None = None
     for block in blocks:
         if held is not None:
             text = pa.concat_arrays([held.text, block.text])
-            block = Records(text, np.concatenate([held.number, block.number]))
+            block = RawRecords(text, np.concatenate([held.number, block.number]))
         rows, held = _join_lines(block, header, more_follow=True)
         yield rows
     if held is not None:
@@ -119,8 +119,8 @@ def _whole_rows(blocks: Iterable[Records], header: _Header) -> Iterator[Records]
 
 
 def _join_lines(
-    lines: Records, header: _Header, *, more_follow: bool
-) -> tuple[Records, Records | None]:
+    lines: RawRecords, header: _Header, *, more_follow: bool
+) -> tuple[RawRecords, RawRecords | None]:
     """The rows, and the last lines if they may be the start of one."""
     data, edges = contents(lines.text)
     quotes = np.flatnonzero(data == ord('"'))
@@ -140,11 +140,11 @@ def _join_lines(
     if not starts_row[stop]:
         stop = count
     firsts = np.flatnonzero(starts_row[: stop + 1])
-    held = Records(lines.text[stop:], lines.number[stop:]) if stop < count else None
-    return Records(pieces(data, edges[firsts]), lines.number[firsts[:-1]]), held
+    held = RawRecords(lines.text[stop:], lines.number[stop:]) if stop < count else None
+    return RawRecords(pieces(data, edges[firsts]), lines.number[firsts[:-1]]), held
 
 
-def _row_starts(lines: Records, header: _Header, opening: Ints, closing: Ints) -> Bools:
+def _row_starts(lines: RawRecords, header: _Header, opening: Ints, closing: Ints) -> Bools:
     """False for the later lines of each run, from `opening` to `closing`, that makes a row."""
     data, edges = contents(lines.text)
     runs = np.column_stack([opening, closing])[closing < len(lines.number)]

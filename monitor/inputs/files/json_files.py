@@ -12,7 +12,7 @@ from monitor.events.buffers import pieces
 from monitor.events.columns import Columns
 from monitor.events.fields import match_names
 from monitor.events.paths import paths_in
-from monitor.inputs.files.stream import Part, Records, in_batches
+from monitor.inputs.files.stream import Part, RawRecords, in_batches
 from monitor.inputs.json_format import JsonFormat
 from monitor.limits import MAX_MESSAGE_BYTES
 
@@ -20,7 +20,7 @@ _SAMPLE = 100
 _BETWEEN = r"[\s\x1a,\[\]]*"
 
 
-def read_json(records: Iterable[Records], names: Sequence[str]) -> Iterator[Part]:
+def read_json(records: Iterable[RawRecords], names: Sequence[str]) -> Iterator[Part]:
     found: list[str] = []
     seen = False
     for some in records:
@@ -50,7 +50,7 @@ def renamed(columns: Columns, keys: dict[str, str]) -> Columns:
     return replace(columns, values=values)
 
 
-def objects(blocks: Iterable[bytes]) -> Iterator[Records]:
+def objects(blocks: Iterable[bytes]) -> Iterator[RawRecords]:
     """Cuts at the outermost braces. Parsers that can stream are five times slower at it."""
     rest, count, in_array = b"", 0, False
     for block in blocks:
@@ -58,7 +58,7 @@ def objects(blocks: Iterable[bytes]) -> Iterator[Records]:
         text = rest + block
         edges = np.append(0, _outer_braces(text))
         edges = edges[np.diff(edges, prepend=-1) > 0]
-        found = Records(pieces(text, edges), edges[:-1])
+        found = RawRecords(pieces(text, edges), edges[:-1])
         found = found.without(_BETWEEN, found.first_bytes() != ord("{"))
         yield from in_batches(found.text, count)
         rest, count = text[edges[-1] :], count + len(found.text)

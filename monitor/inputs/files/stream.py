@@ -36,18 +36,18 @@ _UNREAD = {
 }
 
 
-class Records(NamedTuple):
+class RawRecords(NamedTuple):
     text: pa.Array
     """Large binary."""
     number: Ints
     """Where a person finds each: its line, or its place among JSON objects. From 1."""
 
-    def without(self, blank: str, maybe: Bools) -> "Records":
+    def without(self, blank: str, maybe: Bools) -> "RawRecords":
         """Leaves out those that match a pattern, which only the records in `maybe` can."""
         if not maybe.any():
             return self
         kept = ~matches(only(self.text, maybe), blank)
-        return Records(self.text.filter(from_numpy(kept)), self.number[kept])
+        return RawRecords(self.text.filter(from_numpy(kept)), self.number[kept])
 
     def first_bytes(self) -> Ints:
         data, edges = contents(self.text)
@@ -100,7 +100,7 @@ def pipe_blocks(descriptor: int) -> Iterator[bytes]:
             return
 
 
-def lines(blocks: Iterable[bytes]) -> Iterator[Records]:
+def lines(blocks: Iterable[bytes]) -> Iterator[RawRecords]:
     """Each ends in a line feed. One over the size limit may be cut, but stays over the limit."""
     rest, count = b"", 0
     for block in chain(blocks, [None]):
@@ -113,7 +113,7 @@ def lines(blocks: Iterable[bytes]) -> Iterator[Records]:
         count += len(edges) - 1
 
 
-def in_batches(text: pa.Array, earlier: int) -> Iterator[Records]:
+def in_batches(text: pa.Array, earlier: int) -> Iterator[RawRecords]:
     for start in range(0, len(text), BATCH_ROWS):
         some = text.slice(start, BATCH_ROWS)
-        yield Records(some, earlier + start + 1 + np.arange(len(some)))
+        yield RawRecords(some, earlier + start + 1 + np.arange(len(some)))
