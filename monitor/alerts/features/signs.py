@@ -69,7 +69,7 @@ class Normal(Cache):
 
     @classmethod
     def of(cls, codes: Codes, time: Ints, valid: Bools, was_shared: Iterable[bool]) -> Self:
-        inputs = zip(codes.T, valid.T, was_shared, strict=True)
+        inputs = zip(codes.T.copy(), valid.T.copy(), was_shared, strict=True)
         each = (_normal(own[rows], time[rows], shared) for own, rows, shared in inputs)
         is_text, mode, small, large, varies, categories, shared = zip(*each, strict=True)
         limits = (np.array(own, np.uint16) for own in (mode, small, large))
@@ -92,9 +92,9 @@ class Normal(Cache):
         marks[:, Sign.STUCK] = (codes == _earlier(codes, time)) & present & ~usual & self.varies
         for place, known in enumerate(self.categories):
             if len(known):
-                is_new = np.arange(2**16, dtype=np.uint16) >= FIRST_TEXT
-                is_new[known] = False
-                marks[:, Sign.NEW, place] = is_new[codes[:, place]]
+                is_known = np.zeros(2**16, bool)
+                is_known[known] = True
+                marks[:, Sign.NEW, place] = present[:, place] & ~is_known.take(codes[:, place])
         marks[:, EVENTS], marks[:, EVENTS + 1], marks[:, EVENTS + 2] = True, present, sized
         return marks
 

@@ -20,7 +20,16 @@ from monitor.events import values
 from monitor.events.buffers import from_numpy
 
 Codes = NDArray[np.uint16]
-Column: TypeAlias = pa.Array | Sequence[Any]
+
+
+class Objects(NamedTuple):
+    """The values of an input, as Python has them."""
+
+    values: Sequence[Any]
+    types: set[type]
+
+
+Column: TypeAlias = pa.Array | Objects
 
 
 def _decimals(digits: int, low: int, high: int) -> Floats:
@@ -44,6 +53,7 @@ VARIED = 2**16 - 1
 
 _NUMBER = re.compile(values.NUMBER).fullmatch
 _PLAIN, _TEXT = {float, int, type(None)}, {str, bool, type(None)}
+_SPELLED_KINDS = pa.types.is_temporal, pa.types.is_boolean, pa.types.is_dictionary
 _UNREADABLE = "\ufffd"
 _MISSING = {"", "nan", "null", "none", "<na>", "nat", "\\n", "#n/a"}
 
@@ -90,8 +100,13 @@ class Encoded(NamedTuple):
 
 
 def encode(columns: Mapping[str, Column], rows: int, secret: Container[str]) -> Encoded:
-    """A `secret` column is all text, and its words are not given."""
-    read = {name: _read(column, as_text=name in secret) for name, column in columns.items()}
+    """A text that spells a number is that number. A `secret` column is all text, without words."""
+    read = {
+        name: (_from_objects if isinstance(own, Objects) else _from_arrow)(
+            own, as_text=name in secret
+        )
+        for name, own in columns.items()
+    }
     codes = number_codes(np.array([own.numbers for own in read.values()]).reshape(len(read), rows))
     for column, own in zip(codes, read.values(), strict=True):
         if own.words:
@@ -107,26 +122,25 @@ class _Values(NamedTuple):
     words: Counter[str] | None = None
 
 
-def _read(column: Column, *, as_text: bool) -> _Values:
-    """A text that spells a number is that number, unless `as_text`."""
-    if isinstance(column, pa.Array):
-        kind = column.type
-        if as_text or pa.types.is_temporal(kind) or pa.types.is_boolean(kind):
-            return _from_texts(*values.distinct(column), as_text=as_text)
-        if pa.types.is_floating(kind):
-            return _Values(values.floats(column))
-        numbers, _, bad = values.numbers(column)
-        if not bad.any():
-            return _Values(numbers)
-        texts = _from_texts(*values.distinct(column.filter(from_numpy(bad))))
-        hashes = np.zeros(len(column), np.uint16)
-        hashes[bad] = texts.hashes
-        return _Values(numbers, hashes, texts.words)
-    kinds = set(map(type, column))
+def _from_arrow(column: pa.Array, *, as_text: bool) -> _Values:
+    if as_text or any(is_kind(column.type) for is_kind in _SPELLED_KINDS):
+        return _from_texts(*values.distinct(column), as_text=as_text)
+    if pa.types.is_floating(column.type):
+        return _Values(values.floats(column))
+    numbers, _, bad = values.numbers(column)
+    if not bad.any():
+        return _Values(numbers)
+    texts = _from_texts(*values.distinct(column.filter(from_numpy(bad))))
+    hashes = np.zeros(len(column), np.uint16)
+    hashes[bad] = texts.hashes
+    return _Values(numbers, hashes, texts.words)
+
+
+def _from_objects(column: Objects, *, as_text: bool) -> _Values:
     with suppress(OverflowError):
-        if kinds <= _PLAIN and not as_text:
-            return _Values(np.array(column, float))
-    given = column if kinds <= _TEXT else [*map(_spelled, column)]
+        if column.types <= _PLAIN and not as_text:
+            return _Values(np.fromiter(column.values, float, len(column.values)))
+    given = column.values if column.types <= _TEXT else [*map(_spelled, column.values)]
     index = {text: place for place, text in enumerate(dict.fromkeys(given))}
     places = np.fromiter(map(index.get, given), np.intp)
     return _from_texts(places, [*map(_spelled, index)], as_text=as_text)

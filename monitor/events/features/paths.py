@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from monitor.events.features.codes import Column
+from monitor.events.features.codes import Column, Objects
 from monitor.events.json_text import parsed
 from monitor.limits import MAX_FEATURES, MAX_NAME_LENGTH
 
@@ -93,11 +93,11 @@ def in_table(
 def _leaves(
     path: str, column: Sequence[Any], patterns: tuple[str, ...], but: Container[str]
 ) -> Iterator[tuple[str, Column]]:
-    named, _ = _standing(patterns, path)
-    if not named or any(issubclass(kind, _NESTED) for kind in set(map(type, column))):
+    (named, _), types = _standing(patterns, path), set(map(type, column))
+    if not named or any(issubclass(kind, _NESTED) for kind in types):
         yield from in_records(column, patterns, but, path)
     else:
-        yield path, column
+        yield path, Objects(column, types)
 
 
 class _Index(str):

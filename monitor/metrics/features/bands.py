@@ -28,7 +28,7 @@ class Bands:
     @classmethod
     def of(cls, before: Codes, now: Codes) -> Self:
         ordered = [np.sort(own, kind="stable") for own in (before, now)]
-        numbers = [own[own.searchsorted(FIRST_NUMBER) :] for own in ordered]
+        numbers = [own[own >= FIRST_NUMBER] for own in ordered]
         usual = numbers[0] if len(numbers[0]) else numbers[1]
         cuts = np.unique(usual[(_QUANTILES * len(usual)).astype(int)] if len(usual) else usual)
         cuts, common = cuts.astype(int), np.union1d(*map(_common, ordered))
@@ -36,7 +36,9 @@ class Bands:
         of_code = np.arange(len(widths), dtype=np.uint8).repeat(widths)
         of_code[common] = len(widths) + np.arange(len(common))
         size = len(widths) + len(common)
-        shares = (ratio(np.bincount(of_code[own], minlength=size), len(own)) for own in ordered)
+        shares = (
+            ratio(np.bincount(of_code.take(own), minlength=size), len(own)) for own in ordered
+        )
         return cls(cuts, common, of_code, *shares)
 
     @property
@@ -66,9 +68,9 @@ def spelled(value: str | float | None) -> str:
 
 
 def _common(ordered: Codes) -> Ints:
-    present = ordered[ordered.searchsorted(FIRST_TEXT) :].astype(int)
-    starts = np.flatnonzero(np.diff(present, prepend=-1))
-    codes, counts = present[starts], np.diff(starts, append=len(present))
+    present = ordered[ordered >= FIRST_TEXT]
+    starts = np.flatnonzero(np.r_[True, present[1:] != present[:-1]][: len(present)])
+    codes, counts = present[starts].astype(int), np.diff(starts, append=len(present))
     least = np.where(codes < FIRST_NUMBER, _COMMON_TEXT, _COMMON_NUMBER) * len(ordered)
     often = np.flatnonzero(counts >= np.maximum(least, 2))
     return codes[often[np.argsort(-counts[often], kind="stable")[:_MOST_COMMON]]]
