@@ -11,12 +11,12 @@ import polars as pl
 
 from benchmarks.data import as_json, transactions
 from benchmarks.measure import MONITOR, cpu_seconds, heading, peak_mib, row, run
-from benchmarks.topics import accepted, monitor_on
+from benchmarks.topics import accepted, monitor_on, total
 from tests.support.kafka import RealBroker
 from tests.support.process import Monitor
 
 RATE = 100
-SCRAPE_EVERY = 5
+TICK, SCRAPE_EVERY = 0.1, 5
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -31,28 +31,36 @@ class Trickle:
     def __init__(self, broker: RealBroker, topic: str, models: int, values: int) -> None:
         self._producer, self._topic = broker.producer({"linger.ms": 0}), topic
         self._events = next(transactions(100_000, 1, models=models, values=values))
-        self.sent = 0
+        self.sent_at: list[float] = []
+        self._started = 0.0
 
     def tick(self) -> None:
-        events = self._events.slice(self.sent, RATE // 10)
+        """Makes up for any time that a scrape has taken."""
+        now = time.monotonic()
+        self._started = self._started or now
+        due = round((now - self._started + TICK) * RATE) - len(self.sent_at)
+        events = self._events.slice(len(self.sent_at), due)
         for value in as_json(events.with_columns(timestamp=time.time_ns() // 10**6)):
             self._producer.produce(self._topic, value)
         self._producer.flush()
-        self.sent += len(events)
-        time.sleep(0.1)
+        self.sent_at += [now] * len(events)
+        time.sleep(TICK)
 
 
-def observe(monitor: Monitor, trickle: Trickle, history: int, seconds: float) -> list[str]:
-    pid, scrapes = monitor.process.pid, []
+def observe(monitor: Monitor, trickle: Trickle, history: int, seconds: int) -> list[str]:
+    pid, scrapes, ages = monitor.process.pid, [], []
     started, cpu = time.monotonic(), cpu_seconds(pid)
-    while time.monotonic() - started < seconds:
-        for _ in range(10 * SCRAPE_EVERY):
+    for due in range(SCRAPE_EVERY, seconds + 1, SCRAPE_EVERY):
+        while (now := time.monotonic()) < started + due:
             trickle.tick()
-        scrapes.append(timed(lambda: monitor.get("/metrics")))
+        scrape = monitor.get("/metrics").text
+        scrapes.append(time.monotonic() - now)
+        unseen = trickle.sent_at[int(total(scrape, "events_accepted_total")) - history :]
+        ages.append(now - min(unseen, default=now))
     share = (cpu_seconds(pid) - cpu) / (time.monotonic() - started)
 
     def until_visible() -> None:
-        wanted = history + trickle.sent
+        wanted = history + len(trickle.sent_at)
         while accepted(monitor) < wanted:
             trickle.tick()
 
@@ -61,6 +69,7 @@ def observe(monitor: Monitor, trickle: Trickle, history: int, seconds: float) ->
     return [
         f"{share:.1%}",
         f"{1000 * statistics.median(scrapes):.0f}; {1000 * max(scrapes):.0f}",
+        f"{statistics.median(ages):.1f}; {max(ages):.1f}",
         f"{statistics.median(delays):.1f}; {max(delays):.1f}",
         f"{series:,}",
         f"{timed(lambda: monitor.get('/api/report')):.2f}",
@@ -73,7 +82,8 @@ def main(scale: float = 1.0) -> None:
         f"at {RATE} events a second",
         "share of a core",
         "scrape, ms: median; worst",
-        "visible after, s: median; worst",
+        "a scrape is behind by, s",
+        "visible to polling after, s",
         "series",
         "`/api/report`, s",
         "peak, MiB",

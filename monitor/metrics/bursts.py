@@ -11,6 +11,8 @@ from monitor.arrays import Floats, Ints, group_rows, ratio, sum_into
 from monitor.config.settings import Config
 from monitor.events.batch import Truth
 from monitor.events.policy import Policy
+from monitor.limits import MAX_MODELS
+from monitor.memo import once
 from monitor.metrics.cost import charge, squared_charge
 from monitor.metrics.definitions import PRECISION, RECALL, Share, prices
 from monitor.metrics.intervals import Interval, mean_interval
@@ -30,6 +32,7 @@ _LEAST_DAYS = 3
 """Fewer have no median that an odd day leaves alone."""
 _ODD_DAY = 3.0
 """Times the median day. What a day has beyond that is a change, not noise."""
+_MOST_MEASURED = 10 * MAX_MODELS
 
 
 class Dispersion(NamedTuple):
@@ -74,11 +77,14 @@ class Bursts:
     model: str
     entities: Total
     periods: Total
+    measured: dict[int, Dispersion]
+    """By the hash of the rows. Past days seldom change, so it outlives this object."""
     _by_day: dict[int, Dispersion] = field(default_factory=dict)
 
     @classmethod
     def of(cls, store: Store, config: Config, model: str) -> Self:
-        return cls(config, model, store.total("bursts", model), store.total("periods", model))
+        totals = store.total("bursts", model), store.total("periods", model)
+        return cls(config, model, *totals, _measured(store))
 
     def dispersion(self, start: int, end: int, series: Sequence[Series] = ()) -> Dispersion:
         """Of the events with `start <= time < end`; by default, of the whole model. It is measured
@@ -122,9 +128,16 @@ class Bursts:
             return Dispersion()
         end = min(end - 1, int(every["time"][-1])) // DAY * DAY
         if end not in self._by_day:
-            rows = between(every, end - _MEMORY, end)
-            self._by_day[end] = self._from_days(rows, end - _MEMORY) if rows else Dispersion()
+            self._by_day[end] = self._remembered(between(every, end - _MEMORY, end), end - _MEMORY)
         return self._by_day[end]
+
+    def _remembered(self, rows: Table, start: int) -> Dispersion:
+        columns = (column.tobytes() for column in (rows.keys | rows.sums).values())
+        if not (found := self.measured.get(key := hash((self.model, start, *columns)))):
+            if len(self.measured) > _MOST_MEASURED:
+                self.measured.clear()
+            found = self.measured[key] = self._from_days(rows, start) if rows else Dispersion()
+        return found
 
     def _from_days(self, rows: Table, start: int) -> Dispersion:
         factors = np.ones(3)
@@ -164,6 +177,11 @@ class Bursts:
             of_share(PRECISION),
             _Terms(*map(by_cluster, (cost, labelled, squares))),
         ]
+
+
+@once
+def _measured(_: Store) -> dict[int, Dispersion]:
+    return {}
 
 
 def _overdispersion(terms: _Terms) -> tuple[float, float]:

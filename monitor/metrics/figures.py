@@ -18,7 +18,7 @@ from monitor.summaries.table import Series, Table
 
 Value = Floats | tuple[Floats, Floats]
 """A number for each series, or a lower and an upper one."""
-Keyed = Mapping[tuple[str, ...], Value]
+Keyed = dict[tuple[str, ...], Value]
 Points = dict[str, Floats]
 Unit = Literal["count", "weight", "ratio", "money", "number", "flag"]
 
@@ -76,7 +76,7 @@ class TaskView:
         self.settings = config.for_model(series[0].model)
         self.final = final
         self.doubted = np.broadcast_to([facts.value for facts in doubted], len(series))
-        self._summary = summary
+        self._summary, self._tables = summary, dict[str, Table]()
         self.dispersion = cache(dispersion)
 
     def seen_as(self, kind: type["V"]) -> "V":
@@ -85,9 +85,11 @@ class TaskView:
 
     def table(self, name: str) -> Table:
         """The rows of this view's series, whose key `series` then indexes `self.series`."""
-        table = self._summary[name]
-        if not table:
-            return table
+        if name not in self._tables:
+            self._tables[name] = (table := self._summary[name]) and self._own_rows(table)
+        return self._tables[name]
+
+    def _own_rows(self, table: Table) -> Table:
         # A merged table is sorted by series, so only the wanted rows need be touched.
         known = table.codes.get(self.series[0].model, {})
         codes = np.array([known.get(series, -1) for series in self.series], table["series"].dtype)
@@ -113,6 +115,10 @@ class TaskView:
         """By series, the bits of the facts that are in doubt, or that its events cannot tell."""
         return self.doubted
 
+    @cached_property
+    def _lacks_anything(self) -> bool:
+        return bool(self.unknown.any())
+
     def offers(self, facts: Fact) -> bool:
         """Whether figures that rest on these facts have a place in the window at all."""
         return self.final or not facts & (Fact.LABELS | Fact.FINAL)
@@ -123,6 +129,8 @@ class TaskView:
 
     def given(self, facts: Fact, value: Value) -> Value:
         """The value, with NaN for each series that lacks one of the facts."""
+        if not self._lacks_anything:
+            return value
         lacking = self.lacks(facts)
         if isinstance(value, tuple):
             return np.where(lacking, np.nan, value[0]), np.where(lacking, np.nan, value[1])
@@ -152,11 +160,11 @@ class Figure:
         if not view.offers(self.facts):
             return
         result = self.compute(view)
-        for key, value in result.items() if isinstance(result, Mapping) else [((), result)]:
+        for key, value in result.items() if isinstance(result, dict) else [((), result)]:
             facts = self.rests_on if isinstance(self.rests_on, Fact) else self.rests_on[key[0]]
             yield dict(zip(self.by, key, strict=True)), view.given(facts, value)
 
-    @property
+    @cached_property
     def facts(self) -> Fact:
         rests_on = self.rests_on
         return rests_on if isinstance(rests_on, Fact) else reduce(or_, rests_on.values())

@@ -55,6 +55,7 @@ class Endpoints:
     def _published(self) -> Published:
         if not (published := self._service.published):
             raise UnavailableError(self._service.not_ready() or "starting")
+        published.was_asked_for = True
         return published
 
     def _slow(self, respond: Respond, has_rows: bool = False) -> Route:

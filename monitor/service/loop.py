@@ -18,8 +18,9 @@ from monitor.time import UNDATED, wall_clock
 
 PUBLISH_SECONDS = 0.15
 SAVE_SECONDS = 5.0
-SLOW_SCRAPE_SECONDS = 0.25
-"""Metrics that take longer to render are rendered here, so that no scrape waits for them."""
+SLOW_SCRAPE_SECONDS = 1.0
+"""Metrics that take longer to render are rendered here, so that no scrape times out. That costs
+much more, as most snapshots are never scraped."""
 
 
 class Pace(NamedTuple):
@@ -28,7 +29,7 @@ class Pace(NamedTuple):
     longest_rest: float
 
 
-_PROMPT, _THRIFTY = Pace(10, 1.5), Pace(50, 30)
+_PROMPT, _UNASKED, _THRIFTY = Pace(10, 1.5), Pace(50, 2), Pace(50, 30)
 
 
 class Chore:
@@ -75,7 +76,7 @@ class Service:
                 self._heartbeat.beat()
                 self._watching.step()
                 self._feed.step(self.stored.pipeline)
-                if publish.is_due(_PROMPT if self.stored.pipeline.is_current else _THRIFTY):
+                if publish.is_due(self._pace()):
                     publish.run()
                     # Right after a snapshot, most of the work of a save has been done.
                     if save.is_due(_THRIFTY):
@@ -123,6 +124,11 @@ class Service:
     def _keep_going(self, stop: threading.Event) -> bool:
         self._heartbeat.beat()
         return not stop.is_set()
+
+    def _pace(self) -> Pace:
+        if not self.stored.pipeline.is_current:
+            return _THRIFTY
+        return _PROMPT if self.published and self.published.was_asked_for else _UNASKED
 
     def _publish(self) -> None:
         # On Kafka, a bucket that hangs must not take the monitor out of service.

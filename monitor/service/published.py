@@ -62,7 +62,7 @@ class Published:
         self.snapshot = snapshot
         self.not_ready = not_ready
         """As it was when the snapshot was taken."""
-        self.taken_at = time.time()
+        self.taken_at, self.was_asked_for = time.time(), False
         url = snapshot.config.page_url
         self.metrics = Rendering(lambda: exposition(snapshot_families(snapshot, url)))
         self.report = rendered_report(snapshot)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from urllib.parse import parse_qsl
 from wsgiref.types import StartResponse, WSGIEnvironment
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
 
 from monitor.config.settings import Auth
 from monitor.errors import MonitorError
@@ -107,7 +107,7 @@ def probes(process: Probed) -> dict[str, Route]:
 
 def scrape(own: Families, figures: Rendering | None = None) -> Response:
     """With the process's CPU time and memory."""
-    tail = exposition([*own, *_PROCESS.collect()])
+    tail = exposition(own) + generate_latest(_PROCESS)
     return Response(figures or Rendering(bytes), CONTENT_TYPE_PLAIN_0_0_4, tail=tail)
 
 

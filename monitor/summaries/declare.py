@@ -41,6 +41,7 @@ class Declaration:
     keep: Keep | None = None
     """Of a timeline."""
     thin: Compact | None = None
+    taken: bool = False
     trend: bool = False
 
     def conformed(self, rows: Table) -> Table:
@@ -75,14 +76,16 @@ def timeline(
     keys: tuple[str, ...],
     sums: tuple[str, ...],
     *,
-    keep: Keep,
+    keep: Keep = lambda rows, _: rows,
     thin: Compact | None = None,
+    taken: bool = False,
     compact: Compact = Table.summed,
 ) -> Callable[[Build], Build]:
     """A table that is read in order of its first key, a time. It lives in memory, model by model.
     `keep` drops or coarsens the rows of one model that are past the horizon. `thin` coarsens
-    them sooner, where files, which are judged only at their end, pile up too many."""
-    return _declare(keys=keys, sums=sums, compact=compact, keep=keep, thin=thin)
+    them sooner, where files, which are judged only at their end, pile up too many. Rows that are
+    `taken` by their one reader wait on disk instead."""
+    return _declare(keys=keys, sums=sums, compact=compact, keep=keep, thin=thin, taken=taken)
 
 
 def _declare(**parts: object) -> Callable[[Build], Build]:

@@ -97,6 +97,18 @@ class History:
                 self._recent[held] = self._recent.get(held, Total()).plus(summary)
         self._merge_pieces(layout)
 
+    def put_aside(self, summary: Summary) -> int:
+        """Unless it is listed as a piece, it has to be taken back before a save."""
+        number = self.state.next_piece
+        self._store[number] = summary
+        self.state.next_piece += 1
+        return number
+
+    def take_back(self, number: int) -> Summary:
+        summary = self._store[number]
+        del self._store[number]
+        return summary
+
     def edge_before(self, time: int) -> int:
         """The latest time, up to this one, that no stored piece straddles."""
         spans = (piece.span for piece in self.state.pieces.values())
@@ -174,9 +186,7 @@ class History:
         return total
 
     def _put(self, span: Span, summary: Summary) -> None:
-        self._store[self.state.next_piece] = summary
-        self.state.pieces[self.state.next_piece] = Piece(span, summary.rows)
-        self.state.next_piece += 1
+        self.state.pieces[self.put_aside(summary)] = Piece(span, summary.rows)
         # A total that ends or starts inside this piece can no longer be told from it.
         for total in [total for total in self._totals if _cuts(total, span)]:
             del self._totals[total]

@@ -28,6 +28,7 @@ class _Timeline:
     rows_kept: int = 0
     rows_added: int = 0
     rows_thinned: int = 0
+    on_disk: list[int] = field(default_factory=list)
 
 
 class Store:
@@ -61,32 +62,40 @@ class Store:
 
     def take(self, name: str, model: str) -> list[Table]:
         """Hands over the rows of a timeline that is read only once."""
-        return list(self._timelines(name).pop(model, _Timeline()).total.parts.get(name, ()))
+        own = self._timelines(name).pop(model, _Timeline())
+        earlier = (self.history.take_back(number)[name] for number in own.on_disk)
+        return [*earlier, *own.total.parts.get(name, ())]
 
     def age(self, horizon: Horizon, models: Collection[str]) -> None:
         """Lets go of what is past the horizon, and of the timelines of any other model."""
         for name, declared in TABLES.items():
             for model, own in list(self._timelines(name).items()) if declared.keep else ():
                 if model != NO_MODEL and model not in models:
-                    del self._filed[name][model]
+                    self.take(name, model)
                 elif declared.keep and own.rows_added > _AGED_AFTER * own.rows_kept:
                     kept = concat([declared.keep(own.total[name], horizon)])
-                    self._filed[name][model] = _Timeline(
-                        Total(Summary({name: kept})), own.latest, len(kept)
-                    )
+                    own.total, own.rows_kept = Total(Summary({name: kept})), len(kept)
+                    own.rows_added = own.rows_thinned = 0
 
     def timelines(self) -> list[Summary]:
         """All of them, to be stored."""
         names = (name for name in TABLES if TABLES[name].keep)
-        return [own.total.read() for name in names for own in self._timelines(name).values()]
+        every = [own for name in names for own in self._timelines(name).values()]
+        for own in every:
+            while own.on_disk:
+                own.total = own.total.plus(self.history.take_back(own.on_disk.pop()))
+        return [own.total.read() for own in every]
 
     def _add_timelines(self, summary: Summary) -> None:
         for name in (name for name in summary.tables if TABLES[name].keep):
             self._unfiled[name].append(summary.only([name]))
             if too_many([own.rows for own in self._unfiled[name]]):
-                self._thin(name, self._timelines(name).values())
+                self._make_room(name, self._timelines(name).values())
 
-    def _thin(self, name: str, timelines: Collection[_Timeline]) -> None:
+    def _make_room(self, name: str, timelines: Collection[_Timeline]) -> None:
+        for own in timelines if TABLES[name].taken else ():
+            own.on_disk.append(self.history.put_aside(own.total.read()))
+            own.total = Total()
         piled_up = sum(own.rows_added - own.rows_thinned for own in timelines)
         if (thin := TABLES[name].thin) and piled_up > _MOST_UNJUDGED_ROWS:
             for own in timelines:

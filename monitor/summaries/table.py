@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.arrays import Array, Floats, Ints, changes, group_rows
+from monitor.arrays import Array, Bools, Floats, Ints, changes, group_rows
 from monitor.events.batch import Events
 from monitor.memo import once
 
@@ -60,6 +60,9 @@ class Table:
             self.names,
         )
 
+    def where(self, kept: Bools) -> "Table":
+        return self if kept.all() else self.take(np.flatnonzero(kept))
+
     def of(self, series: Series) -> "Table":
         """The rows of one series, from a table that is sorted by series."""
         if series not in self.series:
@@ -95,7 +98,7 @@ class Table:
         recode = np.array([index.setdefault(s, len(index)) if s else -1 for s in new], np.int32)
         codes = recode[self.keys["series"]]
         table = Table(self.keys | {"series": codes}, self.sums, self.names | {"series": (*index,)})
-        return table.take(codes >= 0) if recode.min(initial=0) < 0 else table
+        return table.where(codes >= 0)
 
     def split(self, key: str) -> Iterator[tuple[int, "Table"]]:
         """The rows of each value of a key, in rising order."""
@@ -164,7 +167,7 @@ def merge(tables: Iterable[Table]) -> Table:
 
 
 def since(table: Table, key: str, start: int) -> Table:
-    return table and table.take(table[key] >= start)
+    return table and table.where(table[key] >= start)
 
 
 def between(table: Table, start: int, end: int) -> Table:

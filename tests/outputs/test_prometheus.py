@@ -4,11 +4,12 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 import pytest
+from prometheus_client import generate_latest
 
 from monitor import Monitor
 from monitor.limits import MAX_SERIES
 from monitor.metrics.binary import BINARY
-from monitor.outputs.prometheus import exposition, snapshot_families
+from monitor.outputs.prometheus import FamilyCollector, exposition, snapshot_families
 from monitor.outputs.report import report
 from tests.support.payments import SETTINGS, labelled, payments
 from tests.support.process import Samples
@@ -64,10 +65,27 @@ def test_an_undefined_value_has_no_series_and_a_counter_starts_at_zero():
     assert samples.value("monitor_events_rejected_total", reason="invalid_json") == 0
 
 
+def test_the_text_is_what_prometheus_client_writes_of_the_same_families():
+    names = ['say "0.0"', "back\\slash", "two\nlines} 0.0", "x", "Zürich"]
+    table = {
+        "score": [0.9, 1e-9] * 5,
+        "label": [1, 0] * 5,
+        "model": names * 2,
+        "country": names * 2,
+    }
+    table["weight"] = [1e7, 0.1] * 5
+    settings = {"segments": "country", "fields": {"weight": "weight"}}
+    families = snapshot_families(finish(pipeline_of(pa.table(table), **settings)))
+    text = exposition(families)
+    assert text == generate_latest(FamilyCollector(lambda: families))
+    shown = Samples.parse(text.decode())
+    assert [shown.value("monitor_segment_events", value=name) for name in names] == [2] * 5
+
+
 def test_a_blocked_column_gives_bounds_and_no_value():
     with closing(Monitor(ALLOWED)) as monitor:
         monitor.update_many(PARTLY_BLOCKED)
-        samples = Samples.parse(exposition(monitor.collector().collect()).decode())
+        samples = Samples.parse(generate_latest(monitor.collector()).decode())
     for name in ("monitor_recall", "monitor_segment_recall"):
         ends = ("", "_bounds_lower", "_bounds_upper")
         assert [samples.value(name + end, window="all") for end in ends] == [None, 0.5, 0.75]
@@ -79,7 +97,7 @@ def test_a_doubt_has_a_gauge_and_is_logged_as_it_begins_and_ends(caplog):
     caplog.set_level("INFO", "monitor.service.doubt_log")
     for events in (CONFIDENCE, CONFIDENCE, healthy):
         monitor.update_many(events)
-        samples = Samples.parse(exposition(monitor.collector().collect()).decode())
+        samples = Samples.parse(generate_latest(monitor.collector()).decode())
         doubt = samples.value("monitor_doubt", model="default", reason="scores_contradicted")
         gauges.append((doubt, bool(samples.where("monitor_roc_auc"))))
     assert gauges == [(1, False), (1, False), (0, True)]

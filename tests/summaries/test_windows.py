@@ -7,6 +7,11 @@ from monitor.config.load import make_config
 from monitor.engine.pipeline import Pipeline
 from monitor.events.rows import table_to_batch
 from monitor.outputs.report import report
+from monitor.summaries.history import History, HistoryState
+from monitor.summaries.layout import layout_at
+from monitor.summaries.source import Source
+from monitor.summaries.store import Store
+from monitor.summaries.summary import summarise
 from monitor.time import DAY, SECOND, parse_duration, parse_time
 from tests.support.detectors import Detectors
 from tests.support.streams import NOW, START, feed, fraud_stream, report_of, window_of
@@ -115,3 +120,17 @@ def test_segments_hours_that_pile_up_unjudged_become_days_and_keep_their_sums(mo
     assert sum(own["weight"].sum() for own in rows) == pytest.approx(
         table["weight"].to_numpy().sum()
     )
+
+
+def test_blocks_that_pile_up_unjudged_wait_on_disk_and_none_is_lost(monkeypatch):
+    monkeypatch.setattr("monitor.summaries.summary._ROWS_AT_ONCE", 50)
+    config, table = make_config({}), fraud_stream(0, 6000, days=1)
+    pieces = {}
+    store = Store(History(pieces, HistoryState(), lambda series: series))
+    for start in range(0, len(table), 1000):
+        batch = table_to_batch(table.slice(start, 1000), config, NOW)
+        store.add(summarise(Source(batch, config, NOW), ["blocks"]), layout_at(NOW, config))
+    assert len(pieces) >= 4
+    taken = sum(rows["events"].sum() for rows in store.take("blocks", "a"))
+    saved = sum(summary["blocks"]["events"].sum() for summary in store.timelines())
+    assert (taken + saved, pieces) == (len(table), {})

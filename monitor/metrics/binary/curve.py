@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.arrays import Bools, Floats, ratio, sum_into
+from monitor.arrays import Bools, Floats, Ints, changes, ratio, sum_into
 from monitor.events.batch import Truth
 from monitor.summaries.scale import score_of
 from monitor.summaries.table import Table
@@ -15,15 +15,15 @@ class Curve:
     Shorter rows are padded with empty bins."""
 
     def __init__(self, scores: Table, series: int) -> None:
-        self._scores = scores
+        self._scores, self._bins = scores, dict[tuple[str, Truth | None], Floats]()
         self.sizes = np.zeros(series, np.intp)
         self._place = np.zeros(0, np.intp)
         if scores:
             owner, low = scores["series"], scores["low"]
-            new_series = np.r_[True, owner[1:] != owner[:-1]]
-            opens_bin = new_series | np.r_[True, low[1:] != low[:-1]]
+            new_series = changes(owner)
+            opens_bin = new_series | changes(low)
             self.sizes = np.bincount(owner[opens_bin], minlength=series)
-            number = np.cumsum(opens_bin)
+            number: Ints = np.cumsum(opens_bin)
             from_lowest = number - np.maximum.accumulate(number * new_series)
             self._place = owner * (self.sizes.max() + 1) + self.sizes[owner] - from_lowest
         self.shape = (series, int(self.sizes.max()) + 1)
@@ -32,15 +32,16 @@ class Curve:
         """One sum in each bin, for one truth or for all."""
         if not self._scores:
             return np.zeros(self.shape)
-        values = self._scores[column]
-        if truth is not None:
-            values = values * (self._scores["truth"] == truth)
-        return sum_into(self.shape, self._place, values)
+        if (column, truth) not in self._bins:
+            rows = slice(None) if truth is None else np.flatnonzero(self._scores["truth"] == truth)
+            values = self._scores[column][rows]
+            self._bins[column, truth] = sum_into(self.shape, self._place[rows], values)
+        return self._bins[column, truth]
 
     def _edge(self, key: str) -> Floats:
         edge = np.full(self.shape, np.nan)
         if self._scores:
-            edge.flat[self._place] = score_of(self._scores[key])
+            edge.ravel()[self._place] = score_of(self._scores[key])
         return edge
 
     @cached_property
@@ -57,15 +58,15 @@ class Curve:
         """Bins with several scores, whose order inside is lost. The others are true ties."""
         return self.lowest < self.highest
 
-    @cached_property
+    @property
     def fraud(self) -> Floats:
         return self.bins("weight", Truth.FRAUD)
 
-    @cached_property
+    @property
     def legit(self) -> Floats:
         return self.bins("weight", Truth.LEGIT)
 
-    @cached_property
+    @property
     def withheld(self) -> Floats:
         return self.bins("weight", Truth.WITHHELD)
 

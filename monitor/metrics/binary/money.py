@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from monitor.arrays import Floats, Ints, ratio, total
+from monitor.arrays import Bools, Floats, Ints, ratio, total
 from monitor.config.settings import Price
 from monitor.events.batch import Outcome, Truth
 from monitor.memo import once
@@ -74,6 +74,7 @@ def cost_incomplete(view: BinaryView) -> Floats:
 
 
 @BINARY.figure("money", per_segment=True, rests_on=_PRICED & ~Fact.UNBLOCKED)
+@once
 def cost_bounds(view: BinaryView) -> Interval:
     """With blocked traffic: the least and the most that the cost can be."""
     least, most = (
@@ -169,20 +170,26 @@ def best_column(view: BinaryView) -> Ints:
     return best
 
 
-def _where_labels_tell(view: BinaryView, values: Floats) -> Floats:
-    """The value at the best column. Blocked events add the same to every threshold that keeps them
-    flagged, so it holds unless a higher one, among them, might be better."""
+@once
+def _labels_tell(view: BinaryView) -> Bools:
+    """Blocked events add the same to every threshold that keeps them flagged, so the best column
+    holds unless a higher one, among them, might be better."""
     best = best_column(view)
     stay_flagged = view.withheld[:, PASSED] <= NEGLIGIBLE_BLOCKED * view.of(TP)
     holds = ~view.has_withheld | (stay_flagged & (at(view.curve.stopped, best) == 0))
-    return np.where(holds & ~np.isnan(at(cost_curve(view), best)), at(values, best), np.nan)
+    told: Bools = holds & ~np.isnan(at(cost_curve(view), best))
+    return told
+
+
+def _at_best(view: BinaryView, values: Floats) -> Floats:
+    return np.where(_labels_tell(view), at(values, best_column(view)), np.nan)
 
 
 @BINARY.figure("number", rests_on=_ADVISED)
 def best_threshold(view: BinaryView) -> Floats:
     """The lowest score to flag for the least cost, with what was blocked staying so. Undefined if
     flagging nothing more is best."""
-    return _where_labels_tell(view, view.curve.lowest)
+    return _at_best(view, view.curve.lowest)
 
 
 @BINARY.figure("money", rests_on=Fact.RANKING)
@@ -195,10 +202,10 @@ def best_cost(view: BinaryView) -> Floats:
 def best_cost_bounds(view: BinaryView) -> Interval:
     """With blocked traffic: the least and the most that the cost at the best threshold can be."""
     ends = cost_curve_bounds(view) if view.has_withheld.any() else (cost_curve(view),) * 2
-    return view.if_blocking(*(_where_labels_tell(view, end) for end in ends))
+    return view.if_blocking(*(_at_best(view, end) for end in ends))
 
 
 @BINARY.figure(rests_on=_ADVISED)
 def best_flag_rate(view: BinaryView) -> Floats:
     """The share of scored traffic that the best threshold would flag."""
-    return _where_labels_tell(view, view.curve.flag_rate)
+    return _at_best(view, view.curve.flag_rate)

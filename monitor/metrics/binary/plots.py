@@ -3,7 +3,6 @@
 import numpy as np
 
 from monitor.arrays import Floats, Ints, ratio
-from monitor.memo import once
 from monitor.metrics.binary.money import best_column, cost_curve, cost_curve_bounds
 from monitor.metrics.binary.ranking import calibration_bands
 from monitor.metrics.binary.view import BINARY, BinaryView
@@ -84,7 +83,7 @@ def distribution(view: BinaryView, index: int, most: int) -> Points | None:
     score = bins.lowest[index, used]
     if not len(score):
         return None
-    weights = {"all": _weight_in_bins(view)[index, used]}
+    weights = {"all": bins.bins("weight")[index, used]}
     if view.final and not view.lacks(Fact.TRUTHS)[index]:
         weights |= {"fraud": bins.fraud[index, used], "legit": bins.legit[index, used]}
     edges = _band_edges(score, list(weights.values()), min(2 * most // 3, _BANDS))
@@ -94,11 +93,6 @@ def distribution(view: BinaryView, index: int, most: int) -> Points | None:
         for name, weight in weights.items()
     }
     return {"score": edges, "score_end": np.r_[edges[1:], bins.highest[index, 1]]} | shares
-
-
-@once
-def _weight_in_bins(view: BinaryView) -> Floats:
-    return view.curve.bins("weight")
 
 
 def _band_edges(score: Floats, classes: list[Floats], bands: int) -> Floats:

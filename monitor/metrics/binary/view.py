@@ -38,7 +38,7 @@ class BinaryView(TaskView):
         if not table:
             return table
         # Where labels have moved every event out of a row, its sums are only rounding errors.
-        table = table.take(table["events"] != 0)
+        table = table.where(table["events"] != 0)
         if not self.final:
             return table
         truth = table["truth"]
@@ -112,7 +112,7 @@ class BinaryView(TaskView):
         scored = self.cells["weight"][..., Scored.NO + 1 :].sum(axis=(1, 2, 3))
         whole = np.isclose(self.columns(rows)["weight"], scored, atol=0)
         whole |= [not series.field for series in self.series]
-        return Curve(rows and rows.take(whole[rows["series"]]), len(self.series))
+        return Curve(rows and rows.where(whole[rows["series"]]), len(self.series))
 
     @cached_property
     def has_withheld(self) -> Bools:
@@ -131,4 +131,4 @@ class BinaryView(TaskView):
 
 def at(values: Array, column: Ints) -> Floats:
     """From each row of a matrix, one column."""
-    return np.take_along_axis(values, column[:, None], axis=1)[:, 0]
+    return values[np.arange(len(column)), column]

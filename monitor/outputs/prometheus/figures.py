@@ -11,7 +11,7 @@ from monitor.metrics.binary import BINARY
 from monitor.metrics.figures import Figure, TaskView, Value
 from monitor.metrics.window import Window
 from monitor.outputs.pooling import traffic, with_pooled_segments
-from monitor.outputs.prometheus.families import Families, seconds
+from monitor.outputs.prometheus.families import Families, LabelSet, label_set, seconds
 from monitor.summaries.table import Series
 
 CURVE_POINTS = 30
@@ -100,12 +100,11 @@ def _whole(snapshot: Snapshot, model: str, *, with_curves: bool) -> _Whole:
             for by, value in values if len(values) <= _MATRIX_CELLS else ():
                 for name, numbers in _gauges(figure, value):
                     part.add(name, figure.help, numbers[0], **labels, **by)
+        points = [label_set(**labels, point=str(point)) for point in range(CURVE_POINTS)]
         for plot in window.catalogue.plots.values() if with_curves else ():
             columns = plot.points(view, 0, CURVE_POINTS) or {}
             for column in (column for column in plot.gauges if column in columns):
-                name = f"{plot.name}_{column}"
-                for point, number in enumerate(columns[column].tolist()):
-                    curves.add(name, plot.help, number, **labels, point=str(point))
+                curves.add_each(f"{plot.name}_{column}", plot.help, columns[column], points)
     if model in snapshot.outlook:
         _add_outlook(headline, model, snapshot.outlook[model])
     return whole
@@ -115,7 +114,7 @@ def _segments(snapshot: Snapshot) -> Families:
     families = Families()
     for window, labels in (own for model in snapshot.tasks for own in _windows(snapshot, model)):
         if view := window.by_segment():
-            each = [labels | {"field": own.field, "value": own.value} for own in view.series]
+            each = [label_set(**labels, field=own.field, value=own.value) for own in view.series]
             _add_breakdown(families, "segment", window, view, each)
     return families
 
@@ -128,19 +127,18 @@ def _versions(snapshot: Snapshot, model: str) -> Families:
         families.add(name, help, seconds(life.start), model=model, version=version)
     for window, labels in _windows(snapshot, model) if versions else ():
         if view := window.by_version(versions, LATEST_VERSIONS):
-            each = [labels | {"version": series.value} for series in view.series]
+            each = [label_set(**labels, version=series.value) for series in view.series]
             _add_breakdown(families, "version", window, view, each)
     return families
 
 
 def _add_breakdown(
-    families: Families, prefix: str, window: Window, view: TaskView, labels: list[dict[str, str]]
+    families: Families, prefix: str, window: Window, view: TaskView, labels: list[LabelSet]
 ) -> None:
     for figure in window.catalogue.figures.values():
         for _, value in figure.values(view) if figure.per_segment else ():
             for name, numbers in _gauges(figure, value):
-                for own, number in zip(labels, numbers.tolist(), strict=True):
-                    families.add(f"{prefix}_{name}", figure.help, number, **own)
+                families.add_each(f"{prefix}_{name}", figure.help, numbers, labels)
 
 
 def _gauges(figure: Figure, value: Value) -> Iterator[tuple[str, Floats]]:

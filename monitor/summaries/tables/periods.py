@@ -130,7 +130,7 @@ def _compact_blocks(rows: Table) -> Table:
 @timeline(
     ("time", "series", "partition", "block", "outcome"),
     ("events", *AMOUNTS[:3]),
-    keep=lambda rows, _: rows,
+    taken=True,
     compact=_compact_blocks,
 )
 def blocks(source: Source) -> Table:

@@ -35,7 +35,7 @@ def compact(table: Table, size: int = SAMPLE_SIZE) -> Table:
 _KEYS = ("hour", "series", "flagged", "fingerprint")
 
 
-@timeline(_KEYS, ("events",), keep=lambda rows, _: rows, compact=compact)
+@timeline(_KEYS, ("events",), compact=compact)
 def repeats(source: Source) -> Table:
     events = source.batch.binary
     if not events or events.fingerprint is None:
@@ -48,7 +48,7 @@ def repeats(source: Source) -> Table:
     return compact(_sample(events, rows, events.fingerprint[rows], np.ones(len(rows))))
 
 
-@timeline(_KEYS, ("events",), keep=lambda rows, _: rows, compact=partial(compact, size=FLAGS_KEPT))
+@timeline(_KEYS, ("events",), compact=partial(compact, size=FLAGS_KEPT))
 def flagged_transactions(source: Source) -> Table:
     """What decisions flagged, known by its minute and its amount, which all models share."""
     if not ((events := source.batch.binary) and np.any(events.decided)):

@@ -82,7 +82,7 @@ def _histograms(source: Source, kinds: slice) -> Table:
         Table({"series": codes} | keys, sums, {"series": names})
         for codes, names in series_of(events)[kinds]
     )
-    table = concat(compact(rows if counted.all() else rows.take(counted)) for rows in each)
+    table = concat(compact(rows.where(counted)) for rows in each)
     return table and table.with_keys(bucket=starts[table["bucket"]])
 
 
