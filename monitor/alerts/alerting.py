@@ -14,6 +14,7 @@ import numpy as np
 from monitor.alerts import stragglers
 from monitor.alerts.detector import Finding, Readiness, View
 from monitor.alerts.drift import Drift
+from monitor.alerts.drift_state import DriftState
 from monitor.alerts.episodes import EpisodeLog
 from monitor.alerts.features.suspects import with_suspects
 from monitor.alerts.kinds import KINDS
@@ -21,12 +22,12 @@ from monitor.alerts.late.drift import CohortDrift
 from monitor.alerts.measures import periods_of
 from monitor.alerts.registry import DETECTORS
 from monitor.alerts.succession import Turn, takeover, turns
-from monitor.alerts.timelines import Timelines
+from monitor.alerts.timelines import FIRST_SEGMENT, Timelines
 from monitor.config.settings import Config, Task
 from monitor.doubts import Doubt
 from monitor.events.progress import Progress
 from monitor.labels.delays import Delays
-from monitor.limits import QUORUM
+from monitor.limits import MAX_SEGMENT_VALUES, QUORUM
 from monitor.metrics.features.sample import Sample
 from monitor.state import codec
 from monitor.state.schema import AlertsState, Episode, ModelAlerts, Suspect
@@ -203,6 +204,7 @@ class Alerting:
         for name, model in sorted(state.models.items(), key=lambda own: (own[1].took_over, own[0])):
             if new_hour:
                 stragglers.note(model.stragglers, state.watermark)
+                self._forget_segments(name)
             if name in successors and model.predecessor:
                 self._inherit(name, model.predecessor)
             view = self._view(name)
@@ -211,6 +213,21 @@ class Alerting:
             ]
             turned = ((turn.time, "", 0, turn) for turn in retirements.get(name, ()))
             self._record(name, heapq.merge(turned, *streams, key=itemgetter(0)))
+
+    def _forget_segments(self, name: str) -> None:
+        """Values come and go, as merchants do. Once many have gone, their baselines go too."""
+        model = self._state.models[name]
+        if len(model.segments) <= MAX_SEGMENT_VALUES:
+            return
+        drifts = [own for own in self._memory[name].values() if isinstance(own, DriftState)]
+        present = set(self._view(name).record.segments())
+        columns = [n for n, own in enumerate(model.segments, FIRST_SEGMENT) if own in present]
+        if len(model.segments) - len(columns) > MAX_SEGMENT_VALUES:
+            blamed = [own.alarm.column for own in drifts if own.alarm and not own.cuts]
+            kept = np.unique([*range(FIRST_SEGMENT), *columns, *blamed])
+            model.segments = [model.segments[n - FIRST_SEGMENT] for n in kept[FIRST_SEGMENT:]]
+            for own in drifts:
+                own.keep_columns(kept)
 
     def _successors(self, judged: int) -> set[str]:
         """The models that have just taken over from another, which they can in their first week."""

@@ -5,7 +5,7 @@ from msgspec import field
 
 from monitor.alerts.baseline import DriftBaseline
 from monitor.alerts.timelines import NEVER
-from monitor.arrays import Floats
+from monitor.arrays import Floats, Ints
 from monitor.events.batch import Outcome
 from monitor.state.cache import Cache
 from monitor.summaries.tables.periods import AMOUNTS
@@ -56,3 +56,19 @@ class DriftState(Cache):
     ready: bool = False
     cuts: list[int] = field(default_factory=list)
     psi: float | None = None
+
+    def keep_columns(self, kept: Ints) -> None:
+        """With `cuts`, only the sums are by segment."""
+
+        def taken(sums: Floats, axis: int = -1) -> Floats:
+            return np.asarray(sums.take(kept[kept < sums.shape[axis]], axis))
+
+        self.sums = taken(self.sums)
+        if alarm := self.alarm:
+            alarm.sums = taken(alarm.sums)
+        if not self.cuts:
+            self.evidence = taken(self.evidence, 1)
+            for baseline in self.baselines:
+                baseline.level, baseline.noise = taken(baseline.level), taken(baseline.noise)
+            if alarm:
+                alarm.tally, alarm.column = taken(alarm.tally), int(kept.searchsorted(alarm.column))

@@ -111,12 +111,16 @@ class Timelines:
 
     @cached_property
     def columns(self) -> list[Series]:
-        """Each segment keeps its place for good."""
+        """Each segment keeps its place from one step to the next."""
         known = self.models[self.model].segments
+        known[:] = dict.fromkeys([*known, *self.segments()])
+        return [Series(self.model), Series(self.model, VERSION), *known]
+
+    def segments(self) -> Iterator[Series]:
+        """Those that the timelines still have."""
         tables = (self.store.timeline("segment_periods", model) for model in self.lineage)
         seen = (own._replace(model=self.model) for table in tables for own in table.series)
-        known[:] = dict.fromkeys([*known, *(own for own in seen if own.field != VERSION)])
-        return [Series(self.model), Series(self.model, VERSION), *known]
+        return (own for own in seen if own.field != VERSION)
 
     @cached_property
     def fields(self) -> Floats:

@@ -82,8 +82,7 @@ def resume(state: State, config: Config) -> None:
         if not any(key.startswith((*keys, *_OF_ALL_LABELS)) for key in changed):
             continue
         topics = set(source.topics) - set(config.kafka.topics)
-        if topics or (source.path and f"{prefix}.fields.timestamp" in changed):
-            _rewind(engine, topics)
+        if _rewind(engine, topics) or f"{prefix}.fields.timestamp" in changed:
             engine.source_watermarks.pop(name, None)
             engine.clocks.sources.pop(name, None)
             engine.label_watermark = UNDATED
@@ -196,7 +195,8 @@ def _rewind_unused(engine: EngineState, config: Config) -> None:
         )
 
 
-def _rewind(engine: EngineState, topics: set[str]) -> None:
+def _rewind(engine: EngineState, topics: set[str]) -> bool:
+    """True if any had been read."""
     read = {topic_of(name) for name, at in engine.positions.items() if at.next_offset}
     for topic in sorted(read & topics):
         log.info("The settings that %s is read with have changed: reading it anew.", topic)
@@ -204,3 +204,4 @@ def _rewind(engine: EngineState, topics: set[str]) -> None:
             for name in [name for name in by_partition if topic_of(name) == topic]:
                 del by_partition[name]
         engine.label_watermark = UNDATED
+    return bool(read & topics)

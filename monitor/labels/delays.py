@@ -150,7 +150,8 @@ class Delays:
         read = progress.label_watermark
         if self.config.labels and not progress.finished:
             read = min(read, self.last_label)
-        if not (progress.caught_up or progress.finished):
+        # With no lag left, predictions may still be waiting to be joined to earlier labels.
+        if not (progress.finished or (progress.caught_up and progress.watermark == progress.clock)):
             read = min(read, progress.watermark)
         start = max(read // self.step * self.step, UNDATED)
         # With its batch, a source has said all that it will for that cohort.

@@ -169,7 +169,7 @@ class ModelAlerts:
     """The latest closed hour with an event."""
     retired: bool = False
     segments: list[Series] = field(default_factory=list)
-    """It only grows, so detectors can keep arrays beside it."""
+    """Detectors keep arrays beside it."""
     versions: dict[str, int] = field(default_factory=dict)
     """The first hour of each that the timelines have."""
     began: int = UNDATED

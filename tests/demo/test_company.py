@@ -80,8 +80,7 @@ def test_from_backfill_to_a_topic_and_a_folder_through_a_kill(real_broker, tmp_p
     for again, episode in zip(rebuilt["alerts"], report["alerts"], strict=True):
         for key in "model", "alert", "opened", "resolved", "segment":
             assert again[key] == episode[key]
-        # It depends a little on the steps in which a backlog was read.
         cost = episode["extra_cost"]
-        assert again["extra_cost"] == (cost and pytest.approx(cost, rel=0.05))
+        assert again["extra_cost"] == (cost and pytest.approx(cost, rel=1e-6))
     told = {"alerts": None, "incidents": None}
     assert_same(rebuilt | told, report | told)

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
+from monitor.config.load import make_config
+from monitor.engine.pipeline import Pipeline
 from monitor.limits import MAX_CLASSES, MAX_MODELS, MAX_SEGMENT_VALUES
 from monitor.outputs.report import report
-from tests.support.streams import START, feed, finish, pipeline_of, report_of, window_of
+from tests.support.streams import NOW, START, feed, finish, pipeline_of, report_of, window_of
 
 
 def frauds(rows, **columns):
@@ -119,3 +121,22 @@ def test_many_models_leave_each_field_fewer_places_and_no_partial_histogram(monk
     assert shops() == (20, {1}, {1})
     feed(pipeline, {name: own[1000:] for name, own in columns.items()})
     assert shops() == (10 + 1, {None}, {1})
+
+
+def test_alerts_forget_the_values_and_versions_that_have_gone(monkeypatch):
+    monkeypatch.setattr("monitor.alerts.alerting.MAX_SEGMENT_VALUES", 5)
+    pipeline = Pipeline(make_config({"segments": ["shop"], "fields": {"version": "version"}}))
+    rng, rows = np.random.default_rng(0), 6000
+    for month in range(5):
+        # Shop 9 opens in the second month, and stays. The others stay for a month.
+        shop = np.where(rng.random(rows) < 0.3 * (month > 0), 9, rng.integers(8, size=rows))
+        fraud, recall = rng.random(rows) < 0.4, np.where(shop == 9, 0.9 - (month == 4) / 2, 0.7)
+        days = 30 * (month + np.sort(rng.random(rows)))
+        score = 0.1 + 0.8 * (rng.random(rows) < np.where(fraud, recall, 0.02))
+        columns = {"timestamp": START + days * 86400, "label": fraud, "score": score}
+        feed(pipeline, columns | {"version": days // 7, "shop": shop + 10 * month * (shop != 9)})
+        pipeline.advance(NOW)
+    known = pipeline.checkpoint().engine.alerts.models["default"]
+    assert max(len(known.segments), len(known.versions)) < 20
+    *_, drop = (own for own in pipeline.snapshot().alerts.episodes if own.alert == "recall_drop")
+    assert (drop.segment.value, drop.baseline) == ("9", pytest.approx(0.9, abs=0.03))

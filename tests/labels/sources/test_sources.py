@@ -10,11 +10,13 @@ import pytest
 from monitor import Monitor
 from monitor.config.load import make_config
 from monitor.errors import ConfigError
+from monitor.events.progress import Position
 from monitor.outputs.report import report
 from monitor.service.stored import open_pipeline
+from monitor.time import SECOND
 from tests.support.command import monitor
 from tests.support.sources import DAY, company, settings
-from tests.support.streams import NOW, START
+from tests.support.streams import NOW, START, assert_same, feed
 
 PRIORITY = "labels__sources__chargebacks__priority"
 
@@ -169,3 +171,34 @@ def test_batches_get_projections(tmp_path, every, times):
 def test_a_wrong_source_is_explained(source, says):
     with pytest.raises(ConfigError, match=says):
         make_config(settings(source))
+
+
+def test_cohorts_wait_for_predictions_to_meet_the_labels_that_came_before_them():
+    world, config = company(drop_from=25), settings({"topics": ["l"]}, {"topics": ["l"]})
+    at_once, rows = Monitor(config), world.predictions
+    at_once.update_many(rows)
+    with open_pipeline(make_config(config)) as own:
+        for source in "analysts", "chargebacks":
+            at_once.update_labels(getattr(world, source), source=source)
+            feed(own.pipeline, getattr(world, source), labels=(source,), partition="l/0")
+        for part, lag, seconds in (rows[:4000], 1000, 0), (rows[4000:], 0, 0), (rows[:0], 0, 99):
+            feed(own.pipeline, part, partition="predictions/0")
+            positions = {"l/0": Position(1), "predictions/0": Position(1, lag)}
+            own.pipeline.advance(NOW + seconds * SECOND, positions)
+            alerts = report(own.pipeline.snapshot())["alerts"]
+    assert "recall_drop" in [episode["alert"] for episode in alerts]
+    assert_same(alerts, at_once.report()["alerts"])
+
+
+def test_a_rebuild_keeps_the_final_windows_of_a_source_whose_topic_was_never_read(tmp_path):
+    world = company()
+    scores, *config = export(tmp_path, world)
+    world.chargebacks.to_csv(tmp_path / "cb/a.csv", index=False)
+    for priority, command in (
+        (0, ["backfill", scores, "--labels", f"analysts={tmp_path}/cases.csv"]),
+        (2, ["rebuild"]),
+    ):
+        own = settings({"topics": ["l"], "priority": priority}, {"path": str(tmp_path / "cb")})
+        (tmp_path / "config").write_text(json.dumps(own | {"state_dir": str(tmp_path / "state")}))
+        assert monitor(*command, *config).error is None
+    world.assert_joined(monitor("report", *config, "--json").json(), priority=-1)
