@@ -1,5 +1,6 @@
 """`monitor report` against pandas and scikit-learn, and the commands' start-up. Whole processes."""
 
+import compileall
 import shutil
 import statistics
 import sys
@@ -8,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
+import monitor
 from benchmarks.data import transactions
 from benchmarks.measure import MONITOR, PEERS, heading, row, run
 
@@ -65,6 +67,8 @@ def start_up(folder: Path) -> None:
 
 
 def main(scale: float = 1.0) -> None:
+    # As pip has done for the peer. A checkout may be set never to write its bytecode.
+    compileall.compile_dir(Path(monitor.__file__).parent, quiet=1)
     with TemporaryDirectory() as folder:
         compare(Path(folder), scale)
         start_up(Path(folder))

@@ -50,7 +50,7 @@ def findings(engine: Detectors, first_day: int, last_day: int) -> Iterator[Findi
         model="default",
         config=CONFIG,
         progress=at(START + last_day * DAY, CONFIG.maturity, finished=True),
-        record=Timelines(
+        timelines=Timelines(
             engine.store, "default", "binary", {"default": ModelAlerts(CONFIG.threshold)}
         ),
         delays=engine.delays,

@@ -184,7 +184,7 @@ class Alerting:
             model=name,
             config=self._config,
             progress=progress.held(name),
-            record=Timelines(self._store, name, self._tasks[name], self._state.models),
+            timelines=Timelines(self._store, name, self._tasks[name], self._state.models),
             delays=self._delays,
             log=self._log.entries,
             stragglers=0

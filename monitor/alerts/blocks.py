@@ -30,7 +30,7 @@ class BlockQueue(Cache):
     def release(self, view: View) -> Iterator[tuple[Ints, Cells]]:
         """The times and the sums of the blocks that can leave, in order."""
         self._drop_recreated(view)
-        new = view.record.store.take("blocks", view.model)
+        new = view.timelines.store.take("blocks", view.model)
         rows = self.rows = concat([self.rows, *new]) if new else self.rows
         if not rows:
             return

@@ -26,8 +26,8 @@ _CAUSES = ("mix", "fraud_volume", "model", "amounts")
 
 def mix_fields(view: View, before: Floats) -> Floats:
     """By column and field: 1 for the segments of each that tells of the traffic."""
-    fields = view.record.fields
-    if view.record.task != "binary":
+    fields = view.timelines.fields
+    if view.timelines.task != "binary":
         return fields
     flagged, events = sums = _FLAGGED_AND_ALL @ before[0]
     within = (flagged * (1 - quotient(flagged, events))) @ fields
@@ -82,11 +82,11 @@ def divided(measure: Measure, view: View, before: Floats, now: Floats, column: i
         before = before[..., :1] - before
     # A segment with no past is taken to be like the total.
     before = np.where(before[0].any(axis=0), before, before[..., :1])
-    fraud = _FRAUD[:, None] & (view.record.task == "binary")
+    fraud = _FRAUD[:, None] & (view.timelines.task == "binary")
     mixed = before * quotient(now[0].sum(0), before[0].sum(0))
     more_fraud = quotient((now[0] * fraud).sum(0), (mixed[0] * fraud).sum(0), 1.0)
     decided = np.where(before[0] > 0, before * quotient(now[0], before[0]), now)
-    decided = decided if view.record.task == "binary" else now
+    decided = decided if view.timelines.task == "binary" else now
     steps = np.array([before, mixed, mixed * np.where(fraud, more_fraud, 1), decided, now])
     groups = np.eye(now.shape[-1])[:, [column]]
     if column == TOTAL and (fields := mix_fields(view, before)).size:
@@ -99,4 +99,4 @@ def divided(measure: Measure, view: View, before: Floats, now: Floats, column: i
     best = int(np.nan_to_num(np.abs(levels[1] - levels[0])).argmax())
     shares = [quotient(own, own @ groups[:, best]) for own in (before[0].sum(0), now[0].sum(0))]
     moved = np.where(groups[:, best] > 0, shares[1] - shares[0], -1)
-    return Division(levels[:, best], view.record.columns[moved.argmax()] if best else None)
+    return Division(levels[:, best], view.timelines.columns[moved.argmax()] if best else None)

@@ -59,7 +59,7 @@ class View:
     model: str
     config: Config
     progress: Progress
-    record: Timelines
+    timelines: Timelines
     """In a report it runs past the clocks: never read beyond them."""
     delays: Delays
     """Of all models."""
@@ -85,11 +85,11 @@ class View:
 
     @property
     def undated(self) -> bool:
-        return self.record.latest <= UNDATED
+        return self.timelines.latest <= UNDATED
 
     @property
     def began(self) -> int:
-        own = self.record.models[self.model]
+        own = self.timelines.models[self.model]
         return own.began if own.predecessor else UNDATED
 
     @cached_property
@@ -99,13 +99,17 @@ class View:
 
     def spans(self, chosen: Callable[[Episode], bool]) -> list[tuple[int, int]]:
         """Of some drift episodes so far, of this model and of its predecessors."""
-        ends = self.record.lineage
+        ends = self.timelines.lineage
         own = (entry.episode for entry in self.log if entry.episode.model in ends)
         return [
             (e.change_start or e.opened, min(e.resolved or NEVER, ends[e.model]))
             for e in own
             if e.opened and KINDS[e.alert].drift and chosen(e)
         ]
+
+    def is_paging(self) -> bool:
+        """A drift episode that has paged is still open."""
+        return any(end == NEVER for _, end in self.spans(lambda episode: episode.pages))
 
     def days_per_false_alarm(self, path: str) -> float:
         return days_per_false_alarm(self.settings, path, late=self.late)
@@ -114,7 +118,7 @@ class View:
         """When the alert's baseline has to start anew, and how that resolves an open episode."""
         chosen: Mapping[Any, datetime] = self.settings.alerts.baseline_from
         accepted = self.config.moment(chosen[alert]) if alert in chosen else None
-        own = self.record.models[self.model]
+        own = self.timelines.models[self.model]
         changed = own.threshold_changed if KINDS[alert].follows_threshold else UNDATED
         if accepted is not None and accepted >= changed:
             return accepted, "accepted"

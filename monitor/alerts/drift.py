@@ -8,10 +8,11 @@ import numpy as np
 from monitor.alerts.baseline import EffectSize, FittedBaseline, Hours
 from monitor.alerts.causes import responsible
 from monitor.alerts.detector import Finding, Readiness, View
+from monitor.alerts.drift_run import DriftRun
 from monitor.alerts.drift_state import Alarm, DriftState
+from monitor.alerts.learner import Learner
 from monitor.alerts.measures import FRAUD_MARGINS, Measure
 from monitor.alerts.timelines import CANARY, TOTAL
-from monitor.alerts.watch import Watch
 from monitor.arrays import Floats, quotient
 from monitor.events.batch import Outcome
 from monitor.summaries.tables.periods import LONG_MATURITY
@@ -44,7 +45,7 @@ class Drift:
 
     def step(self, state: DriftState, view: View) -> Iterator[Finding | int]:
         if not view.undated and self.measure.applies(view):
-            yield from Watch(self, state, view).step()
+            yield from DriftRun(self, state, view).step()
 
     def period(self, view: View) -> int:
         return DAY if self.measure.delay(view) > LONG_MATURITY else HOUR
@@ -56,21 +57,23 @@ class Drift:
         """Those of the mix that the baseline allows for."""
         return mix if self.given_mix else mix[:, :0]
 
-    def read(self, watch: Watch, measure: Measure, start: int, end: int, days_until: int) -> Hours:
+    def read(
+        self, learner: Learner, measure: Measure, start: int, end: int, days_until: int
+    ) -> Hours:
         """A backlog is read weeks at a time, as long as those are all by hour or all by day."""
         by_day = days_until > start
         if by_day and (days_until < end or start % DAY or end % DAY):
-            return self._read(watch.view, measure, start, end, days_until)
-        hours = watch.read_ahead.get((measure, by_day))
+            return self._read(learner.view, measure, start, end, days_until)
+        hours = learner.read_ahead.get((measure, by_day))
         if not (hours and hours.starts[0] <= start and end <= hours.starts[-1] + HOUR):
-            ahead = start + _CELLS_AHEAD // len(watch.view.record.columns) * HOUR
-            until = max(end, start + HOUR, min(ahead, watch.until) // DAY * DAY)
-            hours = self._read(watch.view, measure, start, until, until if by_day else start)
-            watch.read_ahead[measure, by_day] = hours
+            ahead = start + _CELLS_AHEAD // len(learner.view.timelines.columns) * HOUR
+            until = max(end, start + HOUR, min(ahead, learner.until) // DAY * DAY)
+            hours = self._read(learner.view, measure, start, until, until if by_day else start)
+            learner.read_ahead[measure, by_day] = hours
         return hours.take(slice(*hours.starts.searchsorted([start, end])))
 
     def _read(self, view: View, measure: Measure, start: int, end: int, days_until: int) -> Hours:
-        cells = view.record.cells(start, end, days_until, once=self.change.crowds)
+        cells = view.timelines.cells(start, end, days_until, once=self.change.crowds)
         sums = measure.read(cells, view)
         starts, factor = np.arange(start, end, HOUR), np.ones(len(sums.harm))
         unit = quotient(sums.harm2[:, TOTAL], np.abs(sums.harm[:, TOTAL]))
@@ -82,8 +85,8 @@ class Drift:
             factor = -quotient(count, -margin)
         return Hours(starts, starts * 0 + HOUR, sums.harm, sums.exposure, unit, weight, factor)
 
-    def blame(self, watch: Watch, alarm: Alarm, normal: FittedBaseline) -> int:
-        among = watch.mix.sum(axis=1) > 0
+    def blame(self, learner: Learner, alarm: Alarm, normal: FittedBaseline) -> int:
+        among = learner.mix.sum(axis=1) > 0
         among[CANARY] = True
         if column := responsible(alarm.tally, normal, np.sign(alarm.size), among):
             return column
@@ -91,10 +94,10 @@ class Drift:
         moved = np.sign(alarm.size) * (harm - expected) / self.change.least
         return TOTAL if moved > exposure * normal.variance[TOTAL] else alarm.column
 
-    def review(self, watch: Watch, alarm: Alarm) -> bool:
+    def review(self, learner: Learner, alarm: Alarm) -> bool:
         """At its opening and at each midnight. False dismisses one that is about to open."""
         alarm.pages = True
         return True
 
-    def findings(self, watch: Watch, alarm: Alarm) -> Iterator[Finding]:
+    def findings(self, learner: Learner, alarm: Alarm) -> Iterator[Finding]:
         raise NotImplementedError

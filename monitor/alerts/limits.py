@@ -46,7 +46,7 @@ class Limit:
             return
         # A burst followed by silence never closes its minute, so the open one is judged too.
         peek = not self.measure.delay(view) and (view.progress.caught_up or view.progress.finished)
-        if view.record.latest < state.judged_until or not (peek or closed > state.judged_until):
+        if view.timelines.latest < state.judged_until or not (peek or closed > state.judged_until):
             return
         ends, sums = self._windows(view, state.judged_until, closed + peek * period)
         if len(ends):
@@ -55,13 +55,13 @@ class Limit:
             yield from self._judge(state, view, limit, ends, sums)
 
     def _limit(self, view: View) -> float | None:
-        return self.setting(view.settings.alerts) if view.record.task == "binary" else None
+        return self.setting(view.settings.alerts) if view.timelines.task == "binary" else None
 
     def _windows(self, view: View, after: int, until: int) -> tuple[Ints, Sums]:
         """The window that ends with each period that has events."""
         period, window = _period(view), parse_duration(view.settings.alerts.window)
         grain = HOUR if window >= DAY else period
-        rows = between(view.record.totals, (after - window) // grain * grain, until)
+        rows = between(view.timelines.totals, (after - window) // grain * grain, until)
         starts, sums = self.measure.by_period(rows, period, view)
         last = np.flatnonzero(starts >= after)
         ends = np.where(starts[last] > UNDATED, starts[last] + period, UNDATED)
@@ -73,7 +73,7 @@ class Limit:
     ) -> Iterator[Finding]:
         value = ratio(sums.harm, sums.exposure)
         lower, upper = self._interval(sums, view, Dispersion())
-        most = 1 - limit if self.measure.inverted else limit
+        most = self.measure.harm_of(limit)
         if state.breach or (lower > most).any():  # Elsewhere a wider interval changes nothing.
             lower, upper = self._interval(sums, view, self._dispersion(view, ends))
         latest = np.maximum.accumulate(np.where(lower > most, np.arange(len(ends)), -1))

@@ -54,7 +54,7 @@ class Measure:
 
     def applies(self, view: View) -> bool:
         blind = self.needs_flagged_labels and view.policy.stops_flagged
-        return view.record.task in self.tasks and not blind
+        return view.timelines.task in self.tasks and not blind
 
     def closed_until(self, view: View) -> int:
         return view.progress.mature_until if self.needs_labels else view.progress.watermark
@@ -70,6 +70,9 @@ class Measure:
         if not exposure > 0 or np.isnan(harm):
             return None
         return float(1 - harm / exposure if self.inverted else harm / exposure)
+
+    def harm_of(self, shown: float) -> float:
+        return 1 - shown if self.inverted else shown
 
     def read(self, sums: Cells, view: View) -> Sums:
         """A cell that needs amounts and has none reads as empty."""

@@ -119,7 +119,7 @@ class _Search:
         view, memory, measure = self.view, self.memory, self.jump.measure
         held = view.held.get(self.jump.alert)
         if held and held.baseline and held.current is not None and not memory.alarm:
-            usual = 1 - held.baseline if measure.inverted else held.baseline
+            usual = measure.harm_of(held.baseline)
             memory.alarm = self._alarm(held.change_start or UNDATED, usual, np.nan, _LEAST_BURST)
             memory.normal_since = view.normal_since(self.jump.alert)[0]
             yield from self._findings(memory.alarm, view.resumed)
@@ -250,7 +250,7 @@ class _Search:
 
     def _one_entity(self, start: int, samples: Floats) -> bool:
         end, count = int(samples[-1, Column.TIME]) + 1, samples[:, Column.COUNT].sum()
-        rows = self.view.record.rows("bursts", max(start // HOUR * HOUR, 0), end)
+        rows = self.view.timelines.rows("bursts", max(start // HOUR * HOUR, 0), end)
         return bool(rows) and rows["events"].max() > count / 2
 
     def _alarm(self, start: int, usual: float, cost: float, burst: float) -> JumpAlarm:
@@ -279,13 +279,13 @@ class _Search:
         measure, (_, _, harm, exposure, _, cost, labelled, miss_cost) = self.jump.measure, alarm.bad
         near = (
             own
-            for own in self.view.record.releases
+            for own in self.view.timelines.releases
             if alarm.start - 2 * HOUR < own.time <= min(time, alarm.start + HOUR)
         )
         _, version, predecessor = max(near, default=(0, None, None))
         extra = (harm - alarm.usual * exposure) * (1 if measure is COST else ratio(miss_cost, harm))
         priced = (
-            self.jump.alert in ("cost_rise", "recall_drop") and self.view.record.task == "binary"
+            self.jump.alert in ("cost_rise", "recall_drop") and self.view.timelines.task == "binary"
         )
         finding = Finding(
             alert=self.jump.alert,

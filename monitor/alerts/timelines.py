@@ -172,9 +172,7 @@ class Timelines:
             time = rows["time"]
             time = np.where((own > TOTAL) & (time < days_until), time // DAY * DAY, time)
             hour = np.maximum(time - start, 0) // HOUR
-            rank = np.array([newness.get(series.value, 0) for series in rows.series])[
-                rows["series"]
-            ]
+            rank = np.array([newness.get(each.value, 0) for each in rows.series])[rows["series"]]
             if name == "segment_periods":
                 _find_canaries(canary, hour[own == CANARY], rank[own == CANARY])
             counts: Bools = (own != CANARY) | (rank == canary[hour])

@@ -11,20 +11,19 @@ import numpy as np
 from msgspec import field, structs
 
 from monitor.alerts.detector import Finding, Readiness, View
+from monitor.alerts.drift_run import SETTLES_AFTER
 from monitor.alerts.drifts import LEAST_OWN_COST, LEAST_WORLD_COST, RECALL_DROP, WAVE
 from monitor.alerts.late.comparison import Comparison, Runs
 from monitor.alerts.late.figures import compare, describe, fewer_catches, flag_growth
 from monitor.alerts.late.schedule import Schedule, applies
 from monitor.alerts.sequential import SIZES
-from monitor.alerts.timelines import NEVER
-from monitor.alerts.watch import SETTLES_AFTER
 from monitor.arrays import Bools, Ints
 from monitor.labels.triangle import Triangle
 from monitor.state.cache import Cache
 from monitor.summaries.tables.cohorts import Count
 from monitor.time import DAY, HOUR, UNDATED
 
-FINEST_STEP = 3 * HOUR
+FINEST_DRIFT_STEP = 3 * HOUR
 """On a finer grid labels mature within two days, and the mature path is as quick."""
 LEAST_COHORTS, LEAST_REFERENCE = 14, 14 * DAY
 LONGEST_REFERENCE = 56 * DAY
@@ -85,7 +84,7 @@ class CohortDrift:
 
 
 def _alerts(view: View) -> list[str]:
-    if not applies(view) or view.delays.step < FINEST_STEP:
+    if not applies(view) or view.delays.step < FINEST_DRIFT_STEP:
         return []
     return ["recall_drop", "cost_rise"]
 
@@ -166,9 +165,8 @@ class _Step:
             if self.view.policy.stops_flagged:
                 evidence[more < NEW_PACE] = -np.inf
             else:
-                evidence += fewer_catches(self.triangle, comparison.normal, lengths).clip(
-                    0, more.clip(0)
-                )
+                fewer = fewer_catches(self.triangle, comparison.normal, lengths)
+                evidence += fewer.clip(0, more.clip(0))
         days = np.logaddexp.reduce(evidence) + np.log(self.triangle.step / DAY)
         if days < np.log(self.view.days_per_false_alarm(f"young {self.alert}")):
             return []
@@ -203,9 +201,8 @@ class _Step:
         mature = float(run.mixed(slice(triangle.lags - 1, None))[0])
         suspicion.confirmed |= mature > CONFIRMATION
 
-        against = -run.evidence(np.log(np.clip(comparison.factor(length), *RECOVERY_FACTORS)))[
-            0, 0
-        ].cumsum()
+        size = np.log(np.clip(comparison.factor(length), *RECOVERY_FACTORS))
+        against = -run.evidence(size)[0, 0].cumsum()
         sound = int(against.argmax()) + 1
         if against[sound - 1] >= RECOVERY:
             if suspicion.confirmed or run.mixed(slice(sound, None))[0] > NEW_PACE:
@@ -217,8 +214,8 @@ class _Step:
         faded = run.mixed()[0] < FADED
         if (faded or (all_mature and mature < 0)) and not suspicion.confirmed:
             return self._refute(suspicion, run)
-        broken = any(end == NEVER for _, end in self.view.spans(lambda episode: episode.pages))
-        if not (comparison.is_share or broken) and triangle.now - suspicion.opened >= SETTLES_AFTER:
+        lasted = triangle.now - suspicion.opened >= SETTLES_AFTER
+        if lasted and not (comparison.is_share or self.view.is_paging()):
             self.state.normal_since = suspicion.start
             return self._close("settled", triangle.now)
         return self._findings(suspicion, comparison, length)

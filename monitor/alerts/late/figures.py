@@ -80,7 +80,7 @@ def describe(
     culprit = responsible_segment(view, triangle, run, reference, factor)
     finding.segment, usual_odds, odds = culprit or (None, 1.0, 1.0)
     canary = finding.segment.value if finding.segment and finding.segment.field == VERSION else None
-    for time, version, predecessor in view.record.releases:
+    for time, version, predecessor in view.timelines.releases:
         if version == canary or (not canary and abs(time - start) <= 2 * DAY):
             finding.version, finding.predecessor = version, predecessor
     finding.segment = None if canary else finding.segment

@@ -34,11 +34,11 @@ class Schedule(Cache):
             return
         self._note_stalls(view, until)
         self._note_crowds(view, until)
-        cells = view.record.inherited(delays.cells_of, "cohort")
+        cells = view.timelines.inherited(delays.cells_of, "cohort")
         # Past the model's last prediction and its labels, there is nothing more to learn.
         wait = (delays.maturity() or 0) + stride
         last = min(until, int(cells["known"].max()) + wait) if cells else 0
-        start = min(map(delays.start_of, view.record.lineage))
+        start = min(map(delays.start_of, view.timelines.lineage))
         first = max(self.judged_until, start, view.began) // stride * stride + stride
         self.judged_until = until
         gaps = [(gap.start, gap.end) for gap in view.progress.gaps_of(view.model) if gap.end]
@@ -56,15 +56,12 @@ class Schedule(Cache):
 
     def _note_crowds(self, view: View, until: int) -> None:
         """An hour with far more frauds than any other is one card's doing."""
-        rows, kept_from = view.record.totals, until - MAX_COHORTS * view.delays.step
-        frauds = (rows := rows.take(rows["outcome"] // 2 == Truth.FRAUD)) and rows.with_keys(
-            time=rows["time"] // HOUR * HOUR
-        ).summed("time")
-        hours = (
-            frauds["time"][frauds["events"] > 4 * np.quantile(frauds["events"], 0.9) + 30].tolist()
-            if frauds
-            else []
-        )
+        rows, kept_from = view.timelines.totals, until - MAX_COHORTS * view.delays.step
+        hours = []
+        if frauds := rows.take(rows["outcome"] // 2 == Truth.FRAUD):
+            frauds = frauds.with_keys(time=frauds["time"] // HOUR * HOUR).summed("time")
+            crowded = frauds["events"] > 4 * np.quantile(frauds["events"], 0.9) + 30
+            hours = frauds["time"][crowded].tolist()
         spans = {*self.crowded, *((hour, hour + HOUR) for hour in hours)}
         self.crowded = sorted(span for span in spans if span[1] > kept_from)
 
@@ -79,7 +76,7 @@ class Schedule(Cache):
 
 def applies(view: View) -> bool:
     delays = view.delays
-    if not view.late or view.record.task != "binary" or view.model not in delays.models:
+    if not view.late or view.timelines.task != "binary" or view.model not in delays.models:
         return False
     return bool(delays.has_ages and delays.step >= FINEST_STEP)
 

@@ -49,7 +49,7 @@ def mix_of(view: View, triangle: Triangle, normal: Bools) -> Floats:
 
 def _segments(view: View) -> tuple[Table, Ints, Bools]:
     """With each series' field, and whether it is a version."""
-    table = view.record.inherited(view.delays.segments_of, "cohort")
+    table = view.timelines.inherited(view.delays.segments_of, "cohort")
     names = np.array([series.field for series in table.series], str)
     return table, np.unique(names, return_inverse=True)[1], names == VERSION
 

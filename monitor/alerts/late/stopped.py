@@ -44,7 +44,7 @@ class LabelsStopped:
 
     def readiness(self, state: StoppedState, view: View) -> dict[str, Readiness]:
         heard = any(own.last_label > UNDATED for own in state.by_source.values())
-        if view.record.task != "binary" or not (heard or view.config.labels):
+        if view.timelines.task != "binary" or not (heard or view.config.labels):
             return {}
         return {ALERT: "watching" if heard else "learning"}
 
@@ -62,7 +62,7 @@ class LabelsStopped:
             return
         slot, last_label = arrival_slot(view.config), view.delays.last_label_of(source)
         now = max(_now(view, source) // slot * slot, state.judged_until)
-        if view.record.task != "binary" or min(now, last_label) <= UNDATED:
+        if view.timelines.task != "binary" or min(now, last_label) <= UNDATED:
             return
         if (now, last_label) == (state.judged_until, state.last_label):
             return
@@ -133,7 +133,7 @@ def _removed(state: SourceState) -> Iterator[Finding]:
 def _now(view: View, source: str) -> int:
     progress = view.progress
     if progress.finished:
-        return min(progress.watermark, view.record.latest + HOUR)
+        return min(progress.watermark, view.timelines.latest + HOUR)
     topics = view.config.label_sources[source].topics if source else view.config.label_topics
     lags = [at.lag for name, at in progress.positions.items() if topic_of(name) in topics]
     # Labels that wait to be read are not silence.

@@ -1,29 +1,21 @@
-"""How a drift detector learns its baseline, opens an alarm and follows it to its end."""
+"""How a drift detector opens an alarm and follows it to its end, between its lessons."""
 
-import statistics
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import structs
 
-from monitor.alerts.baseline import EffectSize, FittedBaseline, Hours, Periods, widened
-from monitor.alerts.causes import mix_fields
-from monitor.alerts.detector import Finding, View
+from monitor.alerts.baseline import Periods, widened
+from monitor.alerts.detector import Finding
 from monitor.alerts.drift_state import Alarm, DriftState
-from monitor.alerts.measures import Measure, within
+from monitor.alerts.learner import Learner
+from monitor.alerts.measures import within
 from monitor.alerts.sequential import DECISIVE, SIZES, cusum, shiryaev_roberts
 from monitor.alerts.timelines import CANARY, LOOK_BACK, NEVER, TOTAL
 from monitor.arrays import Floats, quotient, ratio
-from monitor.events.batch import Outcome
 from monitor.state.schema import Episode
 from monitor.summaries.tables.periods import SEGMENT_HOURS
 from monitor.time import DAY, HOUR, UNDATED, WEEK
-
-if TYPE_CHECKING:
-    from monitor.alerts.drift import Drift
 
 _MOST_FROM_BURST, _MOST_FROM_HOUR = 3.0, 7.0
 """Evidence, where one card could have caused it and where not. A day may give twice as much."""
@@ -31,49 +23,28 @@ _WITNESS = 3.5
 """The most evidence that the frauds' scores can add to that of their outcomes."""
 _RECOVERY = 3.0, 6.0
 """The evidence that one needs: the more, the longer the change has gone on being confirmed."""
-_FREAK = 1000
-"""An hour's loss of so many times the usual one is no part of the baseline that is shown."""
 SETTLES_AFTER = 2 * WEEK
 _SEGMENT_RETIRES_AFTER = 30 * DAY
 
 
-@dataclass
-class Watch:
-    """One step of one detector over one model."""
-
-    drift: "Drift"
-    state: DriftState
-    view: View
-    fits: list[FittedBaseline | None] = field(default_factory=list)
-    """Of the figure's baseline, and of its witness's."""
-    normals: list[FittedBaseline] = field(default_factory=list)
-    """Those that are ready. A witness is of no use alone."""
-    mix: Floats = field(init=False)
-    """The `mix_fields` of the baseline."""
-    until: int = UNDATED
-    read_ahead: dict[tuple[Measure, bool], Hours] = field(default_factory=dict)
-
-    @cached_property
-    def measures(self) -> list[Measure]:
-        return self.drift.measures(self.view)
-
+class DriftRun(Learner):
     def step(self) -> Iterator[Finding | int]:
         drift, state, view = self.drift, self.state, self.view
         period, delay = drift.period(view), drift.measure.delay(view)
         closed = min(drift.measure.closed_until(view), view.progress.watermark - view.stragglers)
-        closed = min(closed, view.record.latest + HOUR) // period * period
+        closed = min(closed, view.timelines.latest + HOUR) // period * period
         if state.judged_until == UNDATED and view.resumed > UNDATED:
-            state.judged_until = (
-                min(max(view.resumed - delay, view.began), closed) // period * period
-            )
-            state.normal_since = self._past_restart()
+            resumed = min(max(view.resumed - delay, view.began), closed)
+            since = view.normal_since(drift.alert)[0]
+            state.judged_until = resumed // period * period
+            state.normal_since = since if since <= view.resumed else UNDATED
             yield from self._start_anew("restarted")
-            yield from self._run(state.judged_until)
+            yield from self._judge_until(state.judged_until)
             state.last_data = state.judged_until
             yield from self._adopt(view.held.get(drift.alert))
         if view.starts_anew(drift.alert, state.normal_since):
             since, resolution = view.normal_since(drift.alert)
-            yield from self._run(min(closed, (since - delay) // period * period))
+            yield from self._judge_until(min(closed, (since - delay) // period * period))
             state.normal_since = since
             yield from self._start_anew(resolution)
         if closed > state.judged_until:
@@ -81,11 +52,7 @@ class Watch:
             later = delay > 2 * state.maturity + HOUR and not state.alarm
             if later or state.terms != drift.measure.terms(view).as_numbers():
                 yield from self._start_anew("restarted")
-            yield from self._run(closed)
-
-    def _past_restart(self) -> int:
-        since = self.view.normal_since(self.drift.alert)[0]
-        return since if since <= self.view.resumed else UNDATED
+            yield from self._judge_until(closed)
 
     def _start_anew(self, resolution: str) -> Iterator[Finding]:
         """Forgets the baseline. The new one begins with what the timelines still have."""
@@ -98,17 +65,18 @@ class Watch:
             )
         first = -(-max(since, judged - LOOK_BACK) // DAY) * DAY
         terms = measure.terms(view).as_numbers()
-        fresh = DriftState(judged, since, terms, measure.delay(view), NEVER, first, NEVER, first)
+        fresh = DriftState(judged, since, terms, measure.delay(view))
+        fresh.learned_until = fresh.calm_since = first
         for name, value in structs.asdict(fresh).items():
             setattr(state, name, value)
 
-    def _run(self, until: int) -> Iterator[Finding | int]:
+    def _judge_until(self, until: int) -> Iterator[Finding | int]:
         """Judges up to each lesson, and then learns."""
-        state, record, self.until = self.state, self.view.record, until
+        state, timelines, self.until = self.state, self.view.timelines, until
         self._fit()
         while True:
             if state.next_lesson == NEVER:
-                if (first := record.first_from(state.learned_until)) is None or first >= until:
+                if (first := timelines.first_from(state.learned_until)) is None or first >= until:
                     break
                 state.began = min(state.began, first)
                 state.learned_until = first // DAY * DAY
@@ -125,7 +93,7 @@ class Watch:
             # What is learned has first had time to show a change, and more as there is more.
             wait = min(max((end - state.began) // (4 * DAY), 1), 7) * DAY
             self._learn(state.learned_until, end - wait * state.ready, self._abnormal())
-            silent = not record.rows("periods", state.learned_until, end)
+            silent = not timelines.rows("periods", state.learned_until, end)
             state.next_lesson = NEVER if silent else end + wait
         state.judged_until = max(state.judged_until, until)
 
@@ -134,66 +102,6 @@ class Watch:
         is not itself: fewer false alarms may be a symptom too."""
         own = self.drift.alert, "flag_rate_shift"
         return self.view.spans(lambda e: e.pages or e.alert in own)
-
-    def _learn(self, start: int, end: int, abnormal: list[tuple[int, int]]) -> None:
-        drift, state, view = self.drift, self.state, self.view
-        if end <= start:
-            return
-        state.learned_until, start = end, max(start, end - LOOK_BACK)
-        spans = abnormal + drift.measure.left_out(view)
-        for measure, baseline, fit in zip(self.measures, state.baselines, self.fits, strict=False):
-            hours = drift.read(self, measure, start, end, NEVER)
-            if (left_out := within(hours.starts // DAY * DAY, DAY, spans)).any():
-                hours = hours.take(~left_out)
-            if not hours.exposure.any():
-                break
-            keep, add = baseline.learn(hours, measure.family, self._change(measure), fit)
-            if measure is drift.measure:
-                state.last_data = max(state.last_data, end)
-                if len(keep) != len(view.record.columns) or state.cuts:
-                    keep, add = keep[TOTAL], add[TOTAL]
-                state.sums = keep * state.sums + add * self._ordinary_sums(start, end, spans)
-        self._fit()
-
-    def _ordinary_sums(self, start: int, end: int, spans: list[tuple[int, int]]) -> Floats:
-        """Of the days that are in none of the spans, and have no freak loss."""
-        cells, hours = self.view.record.cells(start, end, NEVER), np.arange(start, end, HOUR)
-        amounts = cells["amount"][Outcome.FN, :, TOTAL] + cells["amount"][Outcome.ERROR, :, TOTAL]
-        usual = statistics.median(amounts[amounts > 0].tolist() or [0])
-        freaks = [(hour, hour + HOUR) for hour in hours[amounts > _FREAK * usual].tolist()]
-        return cells.summed(~within(hours // DAY * DAY, DAY, spans + freaks))
-
-    def _change(self, measure: Measure) -> EffectSize:
-        return (
-            self.drift.change
-            if measure is self.drift.measure
-            else EffectSize(rolls=True, crowds=True)
-        )
-
-    def _fit(self) -> None:
-        state = self.state
-        state.sums = widened(state.sums, len(self.view.record.columns))
-        self.mix = mix_fields(self.view, state.sums)
-        self.fits = [
-            baseline.fit(measure.family, self._change(measure), self.drift.fields(self.mix))
-            for measure, baseline in zip(self.measures, state.baselines, strict=False)
-        ]
-        self.normals = [*filter(None, self.fits)] if self.fits[0] else []
-        state.ready = bool(self.normals)
-
-    def periods(self, start: int, end: int, which: int = 0) -> Periods:
-        """As they are tested. Segments are kept by the hour for a week only."""
-        drift, measure = self.drift, self.measures[which]
-        days_until = end if drift.period(self.view) == DAY else end - SEGMENT_HOURS
-        days_until = -(-days_until // DAY) * DAY
-        hours = drift.read(self, measure, start, end, days_until)
-        tamed = self.state.baselines[which].tamed(
-            hours, days_until, measure.family, self._change(measure)
-        )
-        if not (left_out := measure.left_out(self.view)):
-            return tamed
-        judged = ~within(tamed.starts, tamed.lengths, left_out)[:, None]
-        return tamed._replace(harm=tamed.harm * judged, exposure=tamed.exposure * judged)
 
     def _ratios(self, periods: Periods, which: int = 0) -> tuple[Floats, Floats]:
         """The sizes, and by period, column and size the evidence for each."""
@@ -230,10 +138,8 @@ class Watch:
             state.evidence = np.array([path[-1] for path in paths])
             return end
         now = int(ends[crossed[0]])
-        state.evidence, alarm = (
-            np.zeros((0, 0, 0)),
-            self._locate(int(own[crossed[0]].argmax()), now),
-        )
+        state.evidence = np.zeros((0, 0, 0))
+        alarm = self._locate(int(own[crossed[0]].argmax()), now)
         if self._review(alarm):
             state.alarm = alarm
             yield from self._findings(alarm, now)
@@ -249,7 +155,7 @@ class Watch:
         priors = self.mix.sum(axis=1) * (normal.known > 0)
         priors = priors * (normal.daily / normal.daily[TOTAL] + 1 / max(priors.sum(), 1))
         priors = 0.3 * priors / (priors.sum() or 1)
-        priors[CANARY] = 0.1 * bool(self.view.record.releases)
+        priors[CANARY] = 0.1 * bool(self.view.timelines.releases)
         priors[TOTAL] = 1 - priors.sum()
         return np.asarray(priors)
 
@@ -261,7 +167,7 @@ class Watch:
         by_start = np.cumsum(ratios[::-1, column], axis=0)[::-1]
         at, size = np.unravel_index(by_start.argmax(), by_start.shape)
         odds, release = np.exp(by_start[:, size] - by_start.max()), None
-        for time, version, predecessor in self.view.record.releases:
+        for time, version, predecessor in self.view.timelines.releases:
             index = np.searchsorted(periods.starts, time, "right") - 1
             # A release is as likely a cause as all the other hours of a week together.
             likely = odds[index] * WEEK > odds @ periods.lengths
@@ -274,7 +180,7 @@ class Watch:
         return alarm
 
     def _extend(self, alarm: Alarm, until: int) -> None:
-        start, columns = max(alarm.until, until - LOOK_BACK), len(self.view.record.columns)
+        start, columns = max(alarm.until, until - LOOK_BACK), len(self.view.timelines.columns)
         alarm.sums = widened(alarm.sums, columns)
         alarm.tally = widened(alarm.tally, len(self.normals[0].rate))
         if until > start:
@@ -282,7 +188,7 @@ class Watch:
             parts = periods.harm, self.normals[0].expected(periods), periods.exposure
             alarm.tally = alarm.tally + np.sum(parts, axis=1)
             judged = ~within(np.arange(start, until, HOUR), HOUR, self.view.ignored)
-            alarm.sums = alarm.sums + self.view.record.cells(start, until, start).summed(judged)
+            alarm.sums = alarm.sums + self.view.timelines.cells(start, until, start).summed(judged)
 
     def _review(self, alarm: Alarm) -> bool:
         """A recovery must rule out a step well short of the one seen, yet clear within days."""
@@ -294,7 +200,7 @@ class Watch:
         clear = max(0.5, 2 * self.drift.change.least, float(quotient(2, daily, 4.0)) ** 0.5)
         alarm.size = float(np.sign(alarm.size) * np.fmin(np.fmax(0.75 * abs(seen), 0.3), clear))
         if column == CANARY and not self.state.cuts:
-            past = [own[1:] for own in self.view.record.releases if own.time < alarm.until]
+            past = [own[1:] for own in self.view.timelines.releases if own.time < alarm.until]
             alarm.release = alarm.release or (past[-1] if past else None)
         return self.drift.review(self, alarm)
 
@@ -309,28 +215,21 @@ class Watch:
         ends, columns = periods.starts + periods.lengths, np.full(len(ratios), column)
         if column == CANARY and not state.cuts:
             # Once it has been taken back, or has taken over, the total tells how things stand.
-            hours = self.view.record.cells(
+            hours = self.view.timelines.cells(
                 state.judged_until, end, end if len(ends) == 1 else UNDATED
             )
             columns *= hours["weight"][:, : len(ends), CANARY].sum(axis=0) > 0
         rows = np.arange(len(ends)), columns
-        has_data, most = (
-            periods.exposure[rows] > 0,
-            _MOST_FROM_HOUR * (periods.lengths / HOUR) ** 0.25,
-        )
+        has_data = periods.exposure[rows] > 0
+        most = _MOST_FROM_HOUR * (periods.lengths / HOUR) ** 0.25
         steps = ratios[rows][:, 0].clip(-most / 2, most) * has_data
         recovery, support = cusum(alarm.recovery, -steps), alarm.support + steps.cumsum()
-        over = np.flatnonzero(
-            recovery > np.clip(_RECOVERY[0] + (support + recovery) / 2, *_RECOVERY)
-        )
+        needed = np.clip(_RECOVERY[0] + (support + recovery) / 2, *_RECOVERY)
+        over = np.flatnonzero(recovery > needed)
         last = int(over[0]) if len(over) else len(ends) - 1
         alarm.recovery, alarm.support, now = recovery[last], support[last], int(ends[last])
-        self._extend(
-            alarm,
-            int(
-                ends[: last + 1][(has_data & (recovery == 0))[: last + 1]].max(initial=alarm.until)
-            ),
-        )
+        still_bad = has_data & (recovery == 0) & (ends <= now)
+        self._extend(alarm, int(ends[still_bad].max(initial=alarm.until)))
         alarm.last_data = int(ends[has_data].max(initial=alarm.last_data))
         state.last_data = int(ends[periods.exposure[:, TOTAL] > 0].max(initial=state.last_data))
         resolution = (
@@ -348,25 +247,16 @@ class Watch:
         if self.state.last_data - alarm.last_data >= _SEGMENT_RETIRES_AFTER:
             return "retired"
         lasted = alarm.last_data - alarm.opened >= SETTLES_AFTER and self.drift.change.rolls
-        broken = alarm.pages or any(end == NEVER for _, end in self.view.spans(lambda e: e.pages))
-        return "settled" if lasted and not broken else None
-
-    def settle(self, start: int, end: int) -> None:
-        """Takes this time for the new normal."""
-        self.state.baselines[0].level, self.state.sums = np.zeros((3, 0)), 0 * self.state.sums
-        self._fit()
-        self._learn(start, end, [])
+        return "settled" if lasted and not (alarm.pages or self.view.is_paging()) else None
 
     def _adopt(self, episode: Episode | None) -> Iterator[Finding]:
         """An episode that was open when the baseline had to be learned again."""
         state, measure, now = self.state, self.drift.measure, self.state.judged_until
         if not episode or episode.baseline is None or episode.current is None:
             return
-        columns = self.view.record.columns
+        columns = self.view.timelines.columns
         column = columns.index(episode.segment) if episode.segment in columns else TOTAL
-        usual, seen = (
-            1 - x if measure.inverted else x for x in (episode.baseline, episode.current)
-        )
+        usual, seen = measure.harm_of(episode.baseline), measure.harm_of(episode.current)
         if older := not self.normals:
             self.settle(now // DAY * DAY - WEEK, now // DAY * DAY)
         if not self.normals:
@@ -399,7 +289,7 @@ class Watch:
         self, alarm: Alarm, time: int, resolution: str | None = None
     ) -> Iterator[Finding]:
         delay = self.drift.measure.delay(self.view)
-        alarm.sums = widened(alarm.sums, len(self.view.record.columns))
+        alarm.sums = widened(alarm.sums, len(self.view.timelines.columns))
         version, predecessor = alarm.release or (None, None)
         for finding in self.drift.findings(self, alarm):
             yield structs.replace(
