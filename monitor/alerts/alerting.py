@@ -220,7 +220,7 @@ class Alerting:
         if len(model.segments) <= MAX_SEGMENT_VALUES:
             return
         drifts = [own for own in self._memory[name].values() if isinstance(own, DriftState)]
-        present = set(self._view(name).record.segments())
+        present = set(self._view(name).timelines.segments())
         columns = [n for n, own in enumerate(model.segments, FIRST_SEGMENT) if own in present]
         if len(model.segments) - len(columns) > MAX_SEGMENT_VALUES:
             blamed = [own.alarm.column for own in drifts if own.alarm and not own.cuts]
