@@ -12,23 +12,16 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache, partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import polars as pl
 
-from benchmarks import ledger
 from benchmarks.data import as_decided, as_json, late_labels, transactions, with_inputs
 from benchmarks.framed import as_avro, as_protobuf
 from benchmarks.measure import Cost, cpu_seconds, heading, peak_mib, row, run
 from benchmarks.peers import FLINK, FLINK_JOIN, PLAIN_LOOP, QUIX, TUNED_SCRIPT, Peer
-from monitor.service.stored import DATABASE
-from monitor.state.database import Database
-from monitor.state.schema import State
 from tests.support.kafka import RealBroker
 from tests.support.process import Monitor
 from tests.support.registry import Registry
@@ -55,8 +48,6 @@ class Case:
     codec: str = "none"
     partitions: int = 8
     joins: bool = False
-    waiting: int = 0
-    """Predictions that are in the ledger before it starts."""
     encode: Encode = as_json
     settings: Settings = field(default_factory=dict)
 
@@ -78,7 +69,6 @@ def cases(registry: Registry) -> dict[str, Case]:
         "avro": Case("Avro", 3_000_000, encode=as_avro(registry), settings=framed),
         "wide": Case("100 inputs, not watched", 1_000_000, (TUNED_SCRIPT,), encode=wide),
         "inputs": Case("100 inputs, watched", 1_000_000, encode=wide, settings=watched),
-        "waiting": Case("the join, on a full ledger", 8_000_000, joins=True, waiting=10**8),
     }
 
 
@@ -170,19 +160,6 @@ def measure_monitor(broker: RealBroker, case: Case, whole: Backlog, short: Backl
     return read_by_monitor(broker, whole, settings_for(case, whole))[1].less(start_up)
 
 
-def measure_on_ledger(broker: RealBroker, case: Case, backlog: Backlog, waiting: int) -> Cost:
-    with TemporaryDirectory() as folder:
-        with closing(Database(Path(folder) / DATABASE)) as database:
-            service = ledger.Service(Path(folder))
-            service.feed(waiting, ledger.CATCH_UP_RATE, ledger.CATCH_UP_BATCH)
-            service.settle()
-            database.save(State(ledger=service.save()))
-            service.ledger.close()
-        settings = settings_for(case, backlog) | {"state_dir": folder, "labels.retention": "3650d"}
-        start_up, whole = read_by_monitor(broker, backlog, settings)
-    return whole.less(start_up)
-
-
 def measure_peer(broker: RealBroker, peer: Peer, whole: Backlog, short: Backlog) -> Cost:
     def read(backlog: Backlog) -> Cost:
         command = peer.command(broker.bootstrap_servers, backlog.topics, backlog.events)
@@ -194,10 +171,7 @@ def measure_peer(broker: RealBroker, peer: Peer, whole: Backlog, short: Backlog)
 def compare(broker: RealBroker, case: Case, scale: float) -> None:
     backlog, before = cache(partial(fill, broker, case)), set(broker.topics())
     events = round(case.events * scale)
-    if case.waiting:
-        ours = measure_on_ledger(broker, case, backlog(events, None), round(case.waiting * scale))
-    else:
-        ours = measure_monitor(broker, case, backlog(events, None), backlog(SHORT, None))
+    ours = measure_monitor(broker, case, backlog(events, None), backlog(SHORT, None))
     show(f"**monitor**: {case.title}", ours)
     for peer in case.peers:
         most = min(events, peer.most_events)

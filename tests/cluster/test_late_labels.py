@@ -55,7 +55,7 @@ class Stream:
         """Under another key, and so mostly in other partitions."""
         rows = self.company.of_days(day, day + 1)
         send(self.broker, self.topics[OWN], rows, "card")
-        self.repeats += len(rows.time) + len(rows.table["score"].drop_null())
+        self.repeats += 2 * len(rows.table["score"].drop_null())  # The champion and its shadow.
 
     def process(self, command, **more):
         settings = self.settings | {key.replace("__", "."): own for key, own in more.items()}
@@ -155,12 +155,12 @@ def test_figures_and_episodes_are_exact_through_every_failure(
         merger.start()
         merged = stream.settled(merger)
         assert outcomes(merger) <= {"applied", "old"}
-        worst = merger.get("/api/mistakes?model=champion&window=all").json()
+        worst = merger.get("/api/mistakes?model=champion").json()
         assert merger.terminate() == 0
 
     with stream.process("run", kafka__group_id=unique_name("one")) as process:
         single = stream.settled(process)
-        assert worst == process.get("/api/mistakes?model=champion&window=all").json()
+        assert worst == process.get("/api/mistakes?model=champion").json()
     assert merged["labels"]["repeated_predictions"] == stream.repeats
     assert {episode["alert"] for episode in merged["alerts"]} >= {"recall_drop"}
     for part in "events", "labels", "models", "alerts", "incidents":

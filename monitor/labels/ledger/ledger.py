@@ -73,7 +73,9 @@ class Ledger:
             self.folder.open(self._committed)
         self._buffers: dict[Kind, list[pa.Table]] = {kind: [] for kind in KINDS}
         self._replayed: tuple[LedgerFile, ...] = ()
-        self._wall = self._joined_at = self._since = self._prune_before = UNDATED
+        self._since = self._prune_before = UNDATED
+        self._joined_at: int | None = UNDATED
+        """When the last join ended: None until the next look at the clock."""
         self._labels_joined, self._unfinished = self._manifest.labels, False
 
     def add(self, predictions: BinaryEvents | None, labels: Labels | None) -> BinaryEvents | None:
@@ -122,15 +124,17 @@ class Ledger:
 
     def join_due(self, wall: int) -> bool:
         """A join opens every file, reads every hash, and fetches a row group for each label. The
-        pause, a microsecond or two a row, keeps each of those to a small share of a core."""
-        self._wall = wall
-        if not self.waiting or self.held_up or (rested := abs(wall - self._joined_at)) < SECOND:
+        pause is a hundred times the scan's cost at first, and gives way as labels would wait for
+        too long."""
+        if self._joined_at is None:
+            self._joined_at = wall
+        if not self.waiting or (rested := abs(wall - self._joined_at)) < SECOND or self.held_up:
             return False
         files = self._manifest.files if self.config.labels else ()
         rows = sum(file.rows for file in files)
         fetched = min(rows, (self._manifest.labels - self._labels_joined) * GROUP_ROWS)
         scanned = max(rows, GROUP_ROWS * len(files))
-        return rested >= max(min(scanned, MINUTE), min(2 * fetched, 5 * MINUTE))
+        return rested >= max(min(scanned, MINUTE), min(2 * fetched + scanned // 50, 4 * MINUTE))
 
     def join(self) -> Iterator[BinaryEvents]:
         """Yields what takes back the repeats, and corrections. Must be read to its end."""
@@ -150,7 +154,7 @@ class Ledger:
                 manifest.files = merged(self.folder, *join.files())
                 manifest.waiting = tuple(file for file in manifest.waiting if file not in new)
                 self.folder.forget_others(self._files() + self._replayed)
-            self._joined_at, self._labels_joined = self._wall, manifest.labels
+            self._joined_at, self._labels_joined = None, manifest.labels
         self.prune(self._prune_before)
 
     def prune(self, before: int) -> None:

@@ -66,9 +66,11 @@ def test_a_join_is_due_after_a_pause_that_grows_with_the_ledger(driver):
     assert driver.ledger.join_due(0)
     driver.join()
     driver.add(Label("a"))
-    assert [driver.ledger.join_due(wall) for wall in (SECOND - 1, SECOND)] == [False, True]
-    driver.ledger.commit().files[0].rows = 10**10
-    assert [driver.ledger.join_due(MINUTE + wall) for wall in (-1, 0)] == [False, True]
+    ended = 7 * SECOND
+    assert not driver.ledger.join_due(ended)
+    for rows, pause in (1, SECOND), (5 * 10**8, MINUTE), (10**11, 4 * MINUTE):
+        driver.ledger.settled[0].rows = rows
+        assert [driver.ledger.join_due(ended + pause + off) for off in (-1, 0)] == [False, True]
 
 
 def test_mistakes_come_largest_first_with_their_details():

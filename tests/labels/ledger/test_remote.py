@@ -60,7 +60,7 @@ def test_in_an_outage_saves_go_on_and_joins_wait(driver, tmp_path):
     assert not driver.ledger.join_due(100 * SECOND)
     assert not (tmp_path / "mount").exists()
     mount()
-    wait_until(lambda: driver.save() or driver.ledger.join_due(100 * SECOND))
+    wait_until(lambda: driver.save() or driver.ledger.join_due(200 * SECOND))
     assert driver.truths() == {("a", Truth.FRAUD): 1}
 
 
