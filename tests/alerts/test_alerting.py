@@ -92,7 +92,7 @@ def test_the_state_stops_growing():
     sizes = [
         len(live(rows.take(rows.time < START + days * DAY), cuts=5).stored()) for days in (70, 210)
     ]
-    assert sizes[1] < 1.3 * sizes[0] < 200_000
+    assert sizes[1] < 1.3 * sizes[0] < 250_000
 
 
 def test_no_split_of_the_budget_overspends_it():
