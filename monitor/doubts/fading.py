@@ -1,73 +1,100 @@
-"""Misses that fade out towards the end of the final windows: they have not all come yet."""
+"""Misses that fade out towards the end of the final windows: they may not all have come yet."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.arrays import Floats, Ints
 from monitor.doubts.checks import Context, Grounds, check
 from monitor.events.batch import Outcome
-from monitor.labels.shortfall import CERTAIN, dispersion, shortfall
+from monitor.events.progress import Dip
+from monitor.labels.runs import evidence_of_less
+from monitor.labels.shortfall import CERTAIN, LIKELY, SUSPECT, dispersion, shortfall, stayed_level
+from monitor.memo import once
 from monitor.metrics.figures import Fact
 from monitor.summaries.history import Span
 from monitor.time import DAY, format_duration, format_time
 
 _TAIL = 3
 """The slowest labels take about so many times as long as the median."""
-_ONE_LOOK = 6.0
-"""The evidence that is asked of an export, which chance has only one try at."""
 _SURGE = 1.5
 """With so many times the usual catches, more has changed than the age of the labels."""
+
+
+class _Fade(NamedTuple):
+    start: int
+    longer: int
+    """By how much the labels seem to take longer than the maturity."""
+    missed: float
+    usual: float
+    dip: Dip
+    sure: bool
 
 
 @check(Fact.MISSES)
 def misses_immature(context: Context) -> Iterator[Grounds]:
     """Misses fade out towards the end while catches do not, as in an export joined beforehand."""
+    if (fade := _fade(context)) and fade.sure:
+        enough = -(-(fade.longer + (context.progress.maturity or 0)) // DAY) * DAY
+        yield Grounds(
+            f"Since {format_time(fade.start)} there are {fade.missed:,.0f} missed frauds where "
+            f"{fade.usual:,.0f} are usual, and catches have not risen to match: their labels seem "
+            f"yet to come. Set maturity to how long they take, such as {format_duration(enough)}.",
+            Span(fade.dip.start),
+        )
+
+
+def dips_of(context: Context) -> tuple[Dip, ...]:
+    """Those that the labels' ages show, and a fade that is too faint for a doubt."""
+    fade = _fade(context) if context.task == "binary" and context.over_time("outcomes") else None
+    return context.progress.dips.get(context.model, ()) + ((fade.dip,) if fade else ())
+
+
+@once
+def _fade(context: Context) -> _Fade | None:
     starts, count = context.mature
     events, misses, catches = count.sum(axis=0), count[Outcome.FN], count[Outcome.TP]
     if not (misses.any() and catches.any()) or context.progress.gaps_of(context.model):
-        return
+        return None
     # For each cut: the sums from it on, and what those before it would lead one to expect.
-    after = np.array([events, misses, catches])[:, ::-1].cumsum(axis=1)[:, ::-1]
-    before = after[:, :1] - after
-    cuts = np.flatnonzero((before[0] >= after[0] / 2) & (before[1:] > 0).all(axis=0))
-    (events_after, missed, caught), before = after[:, cuts], before[:, cuts]
-    scale = events_after / before[0]
-    usually_missed, usually_caught = before[1:] * scale
+    after = np.array([misses, catches, events])[:, ::-1].cumsum(axis=1)[:, ::-1]
+    whole, before = after[:, 0], after[:, :1] - after
+    cuts = np.flatnonzero((before[2] >= after[2] / 2) & (before > 0).all(axis=0))
+    after, before = after[:, cuts], before[:, cuts]
+    (missed, caught, _), (usually_missed, usually_caught, _) = after, before * after[2] / before[2]
     # Catches that fall as far mean less fraud, and no change in recall.
     due = usually_missed * np.minimum(caught / usually_caught, 1)
     unit = dispersion(misses, events)
-    evidence = shortfall(missed, due, before[1]) / unit
-    # A stream is looked at again and again, so chance gets more tries.
-    enough_missing, by_chance = (_ONE_LOOK, 1) if context.progress.finished else (CERTAIN, 6)
-    if evidence.max(initial=0) < enough_missing:
-        return
-    if (caught / usually_caught)[evidence.argmax()] > _SURGE:
-        return
+    scarce = shortfall(missed, due, before[0]) / unit
+    if scarce.max(initial=0) < SUSPECT:
+        return None
+    in_a_step = evidence_of_less(after[::2], whole[::2]) / unit
+    cut = in_a_step.argmax()
+    # Labels with a fixed delay end in a step too, though they are rarer.
+    at_once = in_a_step[scarce > 0].max() - 1
+    as_a_fade = max(_on_a_delay_curve(starts, events, misses) / unit, at_once)
+    if (
+        as_a_fade < max(in_a_step[cut] - LIKELY, LIKELY)
+        or caught[cut] > _SURGE * usually_caught[cut]
+    ):
+        return None
     # A better model would have caught what it no longer misses.
-    lacking, gained = usually_missed - missed, caught - usually_caught
-    variance = dispersion(catches, events) * usually_caught + unit * usually_missed
-    noise = np.sqrt(variance * (1 + scale))
-    cut = int(np.argmax(lacking / noise))
-    not_caught = max(lacking[cut] - gained[cut], 0) ** 2 - max(gained[cut], 0) ** 2
-    # And its misses would have fallen in one step. So do those with a fixed delay, hence the floor.
-    in_a_step = shortfall(missed, usually_missed, before[1], below=1).max()
-    gradual = max((_fade(starts, events, misses) - in_a_step) / unit, -2)
-    if not_caught / (2 * noise[cut] ** 2) + gradual < by_chance:
-        return
+    gain, bursts = usually_missed - missed, dispersion(catches, events)
+    as_a_model = in_a_step - stayed_level(caught, usually_caught, gain, before[1], bursts)
+    if (of_the_labels := as_a_fade - as_a_model[gain > 0].max()) < -LIKELY:
+        return None
+    # A stream is looked at again and again, so chance gets more tries.
+    again = scarce.max() >= CERTAIN and of_the_labels >= LIKELY
+    sure = of_the_labels >= SUSPECT if context.progress.finished else again
     start, end = int(starts[cuts[cut]]), int(starts[-1])
     longer = _TAIL * max(end - start, 1)
-    enough = -(-(longer + (context.progress.maturity or 0)) // DAY) * DAY
-    yield Grounds(
-        f"Since {format_time(start)} there are {missed[cut]:,.0f} missed frauds where "
-        f"{usually_missed[cut]:,.0f} are usual, and catches have not risen to match: their labels "
-        f"seem yet to come. Set maturity to how long they take, such as {format_duration(enough)}.",
-        Span(end - longer),
-    )
+    dip = Dip(end - longer, None, float(before[0, cut] / before[1, cut]))
+    return _Fade(start, longer, missed[cut], usually_missed[cut], dip, bool(sure))
 
 
-def _fade(starts: Ints, events: Floats, misses: Floats) -> float:
-    """The log-likelihood ratio of the delay curve that fits best, against a level rate."""
+def _on_a_delay_curve(starts: Ints, events: Floats, misses: Floats) -> float:
+    """The log-likelihood ratio of the curve that fits best, against a level rate."""
     age = starts[-1] - starts + np.diff(starts).min() / 2
     medians = np.geomspace(age[-1], age[0] / 2, 60)[:, None]
     known = 1 / (1 + (medians / age) ** _TAIL)

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from monitor.doubts.doubt import Doubt
+from monitor.events.progress import Dip
 from monitor.labels.projection import Outlook, Projection
 from monitor.metrics.binary import BINARY
 from monitor.metrics.figures import Fact
-from monitor.summaries.history import Span
+from monitor.summaries.history import FOREVER, Span
 from monitor.time import UNDATED
 
 MATERIAL = 0.01
@@ -27,15 +28,24 @@ def doubted(doubts: Sequence[Doubt], model: str, span: Span, began: int = UNDATE
     return facts
 
 
-def without_doubted(outlook: Outlook, doubts: Sequence[Doubt], model: str) -> Outlook:
+def former_odds(dips: Sequence[Dip], span: Span) -> float:
+    """0 unless the period has a part in one of the dips."""
+    met = (dip for dip in dips if dip.start < span.end and span.start < (dip.end or FOREVER))
+    return max((dip.former_odds for dip in met), default=0.0)
+
+
+def without_doubted(
+    outlook: Outlook, doubts: Sequence[Doubt], model: str, dips: Sequence[Dip]
+) -> Outlook:
     def known(projection: Projection) -> Projection:
-        facts = doubted(doubts, model, Span(projection.start, projection.end))
+        span = Span(projection.start, projection.end)
+        facts = doubted(doubts, model, span)
         withheld: dict[str, Any] = {
             name: None
             for name, figure in BINARY.figures.items()
             if hasattr(projection, name) and facts & (figure.facts | Fact.EVENTS)
         }
-        return replace(projection, **withheld)
+        return replace(projection.allowing_for(former_odds(dips, span)), **withheld)
 
     projected = {name: known(each) for name, each in outlook.projected.items()}
     left = {n: p for n, p in projected.items() if p.recall_interval or p.precision_interval}

@@ -48,7 +48,7 @@ class Engine:
         self._gaps = Gaps(self.delays, label_hours)
         self.alerting = Alerting(config, self.store, self.delays, state.alerts, self.tasks)
         stored = self._progress(Reading(wall=UNDATED, caught_up=False))
-        self.progress = self._judged = replace(stored, gaps=self._gaps.at(stored))
+        self.progress = self._judged = self._gaps.added_to(stored)
         self.alerting.resume(self.progress)
 
     @property
@@ -127,7 +127,7 @@ class Engine:
 
     def _judge(self) -> None:
         if self._judged is not self.progress:
-            self.progress = replace(self.progress, gaps=self._gaps.at(self.progress))
+            self.progress = self._gaps.added_to(self.progress)
             self._judged = self.progress
             self.alerting.advance(self.progress, self.tasks)
             self.store.age(self.delays.horizon(self.progress.held(*self.tasks)), self.tasks)

@@ -10,12 +10,13 @@ from monitor.config.settings import Config, Task
 from monitor.doubts import Context, Doubt, find_doubts
 from monitor.doubts.checks import Grounds
 from monitor.doubts.doubt import ALWAYS
+from monitor.doubts.fading import dips_of
 from monitor.doubts.meaning import Change, left_behind, outdated_by
 from monitor.doubts.rejects import only_rejected
-from monitor.doubts.withholding import doubted, without_doubted
+from monitor.doubts.withholding import doubted, former_odds, without_doubted
 from monitor.engine.engine import Engine
 from monitor.errors import InputError
-from monitor.events.progress import Progress
+from monitor.events.progress import Dip, Progress
 from monitor.incidents import Incident, gather
 from monitor.labels.ledger import LedgerStats, SourceTally
 from monitor.labels.projection import Outlook
@@ -64,6 +65,7 @@ class Snapshot:
     alerts: AlertStatus
     ledger: LedgerStats | None
     doubts: tuple[Doubt, ...]
+    dips: dict[str, tuple[Dip, ...]]
     contexts: list[Context]
     features: dict[str, Features]
     """By model, with the `features` setting."""
@@ -121,6 +123,7 @@ class Snapshot:
                     config=self.config,
                     final=basis == "final",
                     doubted=partial(doubted, self.doubts, model, began=self.began),
+                    former_odds=former_odds(self.dips[model], span),
                     start=min(start, span.end - 1),
                     end=min(span.end - 1, clock),
                     summary=self.summary(span),
@@ -206,6 +209,7 @@ def take_snapshot(
         for model, task in tasks.items()
     ]
     doubts = tuple(doubt for context in contexts for doubt in find_doubts(context))
+    dips = {context.model: dips_of(context) for context in contexts}
     alerts = engine.alerting.status().without_doubted(doubts, progress.maturity or 0)
     outlook = delays.outlook(progress, between_batches=not engine.alerting.stopped())
     return Snapshot(
@@ -225,9 +229,10 @@ def take_snapshot(
         suspects={model: engine.store.total("suspects", model) for model in tasks},
         alerts=alerts,
         features=dict(_features(engine, tasks, alerts)) if config.features else {},
-        outlook={m: without_doubted(own, doubts, m) for m, own in outlook.items()},
+        outlook={m: without_doubted(own, doubts, m, dips.get(m, ())) for m, own in outlook.items()},
         ledger=ledger,
         doubts=doubts,
+        dips=dips,
         contexts=contexts,
         shown_as=shown_as,
     )

@@ -42,6 +42,16 @@ class Gap:
     """About how many labels. 0 once they have come after all."""
 
 
+class Dip(NamedTuple):
+    """Predictions that have fewer misses than those before them, where nothing tells yet whether
+    less fraud was missed or less of it is reported."""
+
+    start: int
+    end: int | None
+    former_odds: float
+    """Misses for each catch, before it."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Progress:
     """The clocks that the core is given. Each time is UNDATED until it is known."""
@@ -64,6 +74,8 @@ class Progress:
     sources: dict[str, SourceProgress] = field(default_factory=dict)
     gaps: dict[str, tuple[Gap, ...]] = field(default_factory=dict)
     """By model, for those that have any."""
+    dips: dict[str, tuple[Dip, ...]] = field(default_factory=dict)
+    """Likewise."""
 
     def gaps_of(self, model: str) -> tuple[Gap, ...]:
         return self.gaps.get(model, ())

@@ -1,65 +1,83 @@
-"""Whether labels of one kind vanished because their feed stopped, or because the model changed.
+"""Whether labels of one kind fell short because of their feed, or because the model changed.
 
-When a model changes, the labels for older predictions still come on their delay curve, young
-cohorts thin out first, and the frauds turn up as the other kind. Each of the three is a witness,
-and gives a log-likelihood ratio.
+A feed loses labels from a moment of arrival on, in all cohorts at once. A model changes from a
+cohort on: what is owed for older ones still comes, and the frauds turn up as the other kind.
+Evidence is a log-likelihood ratio, and above 0 it speaks for the feed.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from monitor.arrays import quotient
-from monitor.labels.flow import WOBBLE, Flow, Traffic
-from monitor.labels.shortfall import CERTAIN
+from monitor.arrays import Bools, Floats, quotient
+from monitor.labels.flow import Flow, Traffic
+from monitor.labels.runs import cumulative, evidence_of_less, lowest_run
+from monitor.labels.shortfall import CERTAIN, stayed_level
 from monitor.summaries.tables.cohorts import Count
 
-_WELL_KNOWN = 0.3
-"""With this share of its labels in, a cohort tells how many more it will get."""
 _STRAYS = 0.02
 """The share of labels that may still come when a feed has stopped."""
 
 
-def evidence_of_a_stop(traffic: Traffic, kind: Count, lost: Flow, until: int, now: int) -> float:
-    """For the silence from `lost.at` to `until`. Below 0, it speaks for the model."""
+class Cause(NamedTuple):
+    by_age: float
+    by_others: float
 
-    def level(other: Count, sign: int) -> float:
-        return _stayed_level(Flow(traffic, other, now, lost.at), sign, lost, until)
+
+def cause_of(traffic: Traffic, kind: Count, lost: Flow, until: int, now: int) -> Cause:
+    """For the lull from `lost.at` to `until`."""
+    # After a batch, what was known lies between two shares. Ages count as far as both agree.
+    (one, changed, kept), (other, _, _) = (
+        _by_age(lost, share, until, now, traffic.maturity)
+        for share in (lost.share(lost.at), lost.most)
+    )
+
+    def level(witness: Count, sign: int) -> float:
+        flow = Flow(traffic, witness, now, int(lost.cohorts[changed].min(initial=lost.at)))
+        return _witness(flow, sign * (1 - kept) * lost.final, changed)
 
     if kind == Count.MISSED:
         confirmed = (traffic.cells["kind"] == Count.CAUGHT).any()
         others = level(Count.CAUGHT if confirmed else Count.FLAGGED, 1)
     else:
         # A model can also break without flagging less.
-        others = min(level(Count.FLAGGED, -1), 1) + (
-            kind == Count.CAUGHT and level(Count.MISSED, 1)
-        )
+        others = min(level(Count.FLAGGED, -1), 1)
+        others += level(Count.MISSED, 1) if kind == Count.CAUGHT else 0
     # A feed can stop just after the model has changed.
-    return _older_cohorts_stopped(lost, until) + max(others - _thinned_out(lost), -2 * CERTAIN)
+    return Cause(float(np.median([one, 0, other])), max(others, -2 * CERTAIN))
 
 
-def _older_cohorts_stopped(flow: Flow, until: int) -> float:
-    known, (due, came) = flow.known(flow.at), flow.since(until)
-    # The model may have changed in the middle of the last cohort that has any.
-    older = np.arange(len(known)) < np.flatnonzero(known).max(initial=0)
-    telling = older & (flow.most >= _WELL_KNOWN) & (due > 0)
-    owed = (quotient(known, flow.most) * due)[telling].sum()
-    trickle = max(float(quotient(came.sum(), flow.final @ due)), _STRAYS)
-    return float(owed * (1 - trickle) + came[telling].sum() * np.log(trickle)) / flow.unit
+def _by_age(
+    flow: Flow, before: Floats, until: int, now: int, maturity: int
+) -> tuple[float, Bools, float]:
+    """How much better the lull fits as a stretch of arrivals than as any run of cohorts. Also the
+    run that fits best, and the share of its labels that it kept."""
+    by_the_end, by_now = (np.maximum(flow.share(time), before) for time in (until, now))
+    sums = cumulative(flow.known(now) * flow.whole, flow.final * by_now * flow.whole)
+    lull = np.array([flow.known(until) - flow.known(flow.at), flow.final * (by_the_end - before)])
+    firsts, lasts = (
+        np.arange(flow.cohorts.searchsorted(edge - maturity), flow.cohorts.searchsorted(edge) + 1)
+        for edge in (flow.at, until)
+    )
+    of_model, first, last = lowest_run(sums, firsts, lasts[-1:] if until == now else lasts)
+    of_feed = float(evidence_of_less(lull @ flow.whole, sums[:, -1]))
+    # A feed can fail after the model has changed. Each cohort by itself shows that.
+    known, (came, due) = flow.known(now), lull
+    left = max(float(quotient(came.sum(), due.sum())), _STRAYS)
+    part = quotient(by_the_end - before, by_now)
+    within = (came * np.log(left) - known * np.log1p(-(1 - left) * part)) @ flow.whole
+    evidence = max(of_feed - of_model, float(within)) / flow.unit
+    kept = min(float(quotient(*sums[:, last] - sums[:, first])), 1)
+    index = np.arange(len(flow.cohorts))
+    return evidence, (index >= first) & (index < last), kept
 
 
-def _thinned_out(flow: Flow) -> float:
-    known, usual = flow.known(flow.at), flow.final * flow.share(flow.at)
-    return flow.shortfall(known[::-1].cumsum(), usual[::-1].cumsum(), below=0.5)
-
-
-def _stayed_level(other: Flow, sign: int, lost: Flow, until: int) -> float:
-    """Against having moved, up or down, by as much as is missing from the silence's cohorts."""
-    during = (other.cohorts >= lost.at) & (other.cohorts < until)
-    due = (other.share(other.at) + other.most) / 2 * during
-    expected = other.final @ due
-    shift = sign * (other.known(other.at)[during].sum() - expected)
+def _witness(other: Flow, if_model: Floats, changed: Bools) -> float:
+    """`if_model` is what each cohort would have gained of the other kind."""
+    least, most = other.share(other.at) * changed, other.most * changed
+    due = (least + most) / 2
+    came, expected = other.known(other.at)[changed].sum(), other.final @ due
     # A young curve overstates how much is due, so a count that has doubled is enough.
-    if_model = min(lost.final @ due, 2 * expected + other.unit)
-    chance = other.unit * (expected + 1) * (1 + expected / (other.total + 1))
-    of_batches = other.final @ ((other.most - other.share(other.at)) * during)
-    variance = chance + (WOBBLE * expected) ** 2 + of_batches**2
-    return float(if_model * (if_model / 2 - shift) / variance)
+    gain = min(if_model @ due, 2 * expected + other.unit)
+    of_batches = float(other.final @ (most - least))
+    return float(stayed_level(came, expected, gain, other.total, other.unit, of_batches))

@@ -12,8 +12,6 @@ from monitor.labels.shortfall import SCARCE, dispersion, shortfall
 from monitor.summaries.table import Table
 from monitor.summaries.tables.cohorts import Count
 
-WOBBLE = 0.05
-"""How far the level of a count strays, beyond chance."""
 _RECENT_PAUSES = 9
 
 
@@ -59,12 +57,15 @@ class Flow:
         pauses = np.diff(heard, prepend=self.cohorts[0] + self._wait)[-_RECENT_PAUSES:]
         self._curve, whole_from = np.ones(1), delays.start_of(traffic.model)
         if not self._wait and (triangle := delays.triangle(traffic.cells, whole_from, self.at)):
-            stream = triangle.stream(kind)
-            self._curve = stream.mean_curve.clip(max=1)
+            # At the ages that few cohorts have reached, one burst would bend the whole curve.
+            curve = triangle.stream(kind).mean_curve[: 1 + len(triangle.cohorts) * 3 // 4]
+            self._curve = quotient(curve, curve[-1], 1.0).clip(max=1)
         pause = int(np.median(pauses)) - delays.step if len(pauses) else 0
         self.most = self.share(self.at + max(pause, 0)) * (self.cohorts < self.at)
         """The most that can be in by then. After a batch, more is known than the curve says."""
-        usual = (self.cohorts < until) & ((self.cohorts >= whole_from) | (whole_from >= until))
+        self.whole = (self.cohorts >= whole_from) | (whole_from >= until)
+        """The cohorts whose labels were read from the start, or all if there are none."""
+        usual = (self.cohorts < until) & self.whole
         known, exposure = self.known(self.at) * usual, traffic.volume * self.most * usual
         # In thin traffic a burst would pass for a busy hour, if it counted as traffic itself.
         self.total, self.unit = float(known.sum()), dispersion(known, exposure - known * self.most)
@@ -78,6 +79,13 @@ class Flow:
         """By cohort: how much of its labels is due by then."""
         age = (at - self._wait - 1 - self.cohorts) // self._traffic.delays.step
         return np.where(age < 0, 0, self._curve[age.clip(0, len(self._curve) - 1)])
+
+    def exposure(self, times: Ints) -> Floats:
+        """By each of the times: the predictions so far, each with the share that is due."""
+        lags = self._wait + self._traffic.delays.step * np.arange(len(self._curve))
+        volume = np.r_[0, self._traffic.volume.cumsum()]
+        made: Floats = volume[np.searchsorted(self.cohorts, times[:, None] - lags)]
+        return made @ np.diff(self._curve, prepend=0)
 
     def since(self, until: int) -> tuple[Floats, Floats]:
         """By cohort: the share of its labels that has fallen due since, and how many came."""

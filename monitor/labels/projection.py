@@ -37,6 +37,18 @@ class Projection:
     cost_per_event: float | None
     cost_per_event_interval: Interval | None
 
+    def allowing_for(self, odds: float) -> "Projection":
+        """With intervals that also hold if there are so many misses for each catch. What unknown
+        misses would cost is not projected."""
+        former = 1 / (1 + odds)
+        if not (self.recall and self.recall_interval and former < self.recall):
+            return self
+        lower, upper = self.recall_interval
+        wider = lower * former / self.recall, upper
+        return replace(
+            self, recall_interval=wider, cost_per_event=None, cost_per_event_interval=None
+        )
+
 
 @dataclass(frozen=True)
 class Shares:

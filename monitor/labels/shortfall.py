@@ -11,8 +11,14 @@ CERTAIN = 12.0
 """Evidence, as a log-likelihood ratio, that chance gives about once in a million times."""
 LIKELY = 5.0
 """Enough to choose between two causes of what is certain: wrong less than once in 150 times."""
+SUSPECT = 2.5
+"""Enough for what costs little if it is wrong: to wait, or to widen an interval."""
 SCARCE = 0.2
 """Less than this share of the usual is as good as none."""
+THINNED = 0.7
+"""A feed that keeps more of its rate than this may only be having a quiet spell."""
+WOBBLE = 0.05
+"""How far the level of a count strays, beyond chance."""
 LUCK = 100
 """So many in a row, with none of the other kind, is more than a good model's luck."""
 _FEW_BURSTS = 10
@@ -40,6 +46,22 @@ def shortfall(
     pooled = quotient(came + past, expected + past)
     logs = np.log(np.maximum([quotient(came, pooled * expected), pooled], np.finfo(float).tiny))
     return np.where(came < below * expected, came * logs[0] - past * logs[1], 0.0)
+
+
+def stayed_level(
+    came: Floats,
+    expected: Floats,
+    gain: Floats,
+    learned_from: Floats | float,
+    unit: float,
+    blur: float = 0,
+) -> Floats:
+    """The evidence that a count is as expected, and not greater by `gain`. `unit` is its
+    dispersion, and `blur` any further error of the expectation."""
+    chance = unit * (expected + 1) * (1 + expected / (learned_from + 1))
+    # A count that is far from both is no further evidence for the nearer one.
+    short = np.clip(gain / 2 - came + expected, -1.5 * abs(gain), 1.5 * abs(gain))
+    return gain * short / (chance + (WOBBLE * expected) ** 2 + blur**2)
 
 
 def dispersion(counts: Floats, exposure: Floats) -> float:

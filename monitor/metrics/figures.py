@@ -70,6 +70,7 @@ class TaskView:
         final: bool = True,
         doubted: Sequence[Fact] = (Fact.NONE,),
         dispersion: Callable[[], Dispersion] = Dispersion,
+        former_odds: float = 0.0,
     ):
         self.series = series
         self.config = config
@@ -78,6 +79,8 @@ class TaskView:
         self.doubted = np.broadcast_to([facts.value for facts in doubted], len(series))
         self._summary, self._tables = summary, dict[str, Table]()
         self.dispersion = cache(dispersion)
+        self.former_odds = former_odds
+        """Misses for each catch before a dip in them that nothing explains, or else 0."""
 
     def seen_as(self, kind: type["V"]) -> "V":
         doubted = [Fact(facts) for facts in self.doubted.tolist()]

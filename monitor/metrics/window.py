@@ -26,6 +26,7 @@ class Window:
     final: bool
     doubted: Callable[[Span], Fact]
     """The facts that are in doubt for the events of a period."""
+    former_odds: float
     start: int
     end: int
     """It holds the events with `start <= time <= end`. Both are UNDATED without timestamps."""
@@ -88,4 +89,5 @@ class Window:
     def _view(self, summary: Summary | Tables, series: list[Series], *spans: Span) -> TaskView:
         doubted = [self.doubted(span) for span in spans or [Span(self.start, self.end + 1)]]
         dispersion = partial(self.bursts.dispersion, self.start, self.end + 1, series)
-        return TASKS[self.task].view(summary, series, self.config, self.final, doubted, dispersion)
+        view = TASKS[self.task].view
+        return view(summary, series, self.config, self.final, doubted, dispersion, self.former_odds)

@@ -41,6 +41,8 @@ CAVEATS = {
     "only bounds are known: as if none of them was fraud, and as if all were.",
     "estimated": "Estimated recall takes blocked transactions to be fraud as often as their scores "
     "say. No label can confirm that.",
+    "unexplained": "Fewer frauds are missed than before, but the data cannot tell yet whether some "
+    "are only unreported. The intervals hold both. Check maturity, and each sender of labels.",
     "shadow": "A shadow: judged by its own threshold, whatever production decided.",
     "undecided": "Some events have no decision. They count as flagged from the default score of "
     f"{ModelSettings().threshold}, unless `threshold` is set.",

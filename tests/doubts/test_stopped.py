@@ -265,8 +265,37 @@ def test_half_of_the_misses_can_be_lost_but_half_of_the_missed_fraud_can_also_en
     half = feeds.misses & (feeds.label_id % 2 == 0)
     report = feeds.without(half, 30).report(42)
     assert reasons(report) == ["misses_stopped"]
-    assert day_of(final(report)["end"]) == approx(23, abs=0.5)
+    assert 21.5 < day_of(final(report)["end"]) <= 23
     assert final(report)["recall"] == approx(0.3, abs=0.02)
     assert len(episodes(report, "labels_stopped")) == 1
     ended = feeds.without(half & (feeds.time > 27)).report(42)
     assert (reasons(ended), day_of(final(ended)["end"]) > 34) == ([], True)
+
+
+def test_intervals_hold_a_loss_that_cannot_be_told_from_less_fraud():
+    """With a fixed delay, the two give the very same labels."""
+    feeds = simulate(delay=three_days)
+    report = feeds.without(feeds.misses & (feeds.label_id % 2 == 0), 30).report(75)
+    assert (reasons(report), episodes(report, "labels_stopped")) == ([], [])
+    month, projected = final(report, "30d"), model_of(report)["projected"]["30d"]
+    for window in month, final(report), projected:
+        lower, upper = window["recall_interval"]
+        assert lower < feeds.recall(window) < window["recall"] < upper
+    whole = final(feeds.report(75), "30d")
+    assert month["fn"] + month["misses_unexplained"] == approx(whole["fn"], rel=0.2)
+    assert month["cost_per_event"] < whole["cost_per_event"] < month["cost_per_event_interval"][1]
+    assert whole["misses_unexplained"] is projected["cost_per_event"] is None
+
+
+def test_a_feed_that_stops_after_the_model_has_improved_is_not_taken_for_more_of_that():
+    feeds = simulate(days=125, then=0.85, change_day=100, delay=weeks)
+    report = feeds.without(feeds.misses, 115).report(125, LEGIT | {"maturity": "90d"})
+    assert reasons(report) == ["misses_stopped"]
+
+
+@pytest.mark.parametrize(
+    ("seed", "burst", "cut", "day"), [(2020, 1, 12.7, 80), (5, 3, 23.2, 53), (17, 3, 25.8, 56)]
+)
+def test_a_few_more_catches_do_not_explain_away_a_thin_feeds_silence(seed, burst, cut, day):
+    feeds = simulate(seed, 80, 2, delay=[some_days, three_days][seed % 2], burst=burst)
+    assert day_of(feeds.without(feeds.misses, cut).report(day)["mature_until"]) <= cut - 7

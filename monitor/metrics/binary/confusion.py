@@ -75,7 +75,14 @@ def recall(view: BinaryView) -> Floats:
 @BINARY.figure(per_segment=True, rests_on=Fact.FRAUDS | Fact.FLAGS)
 def recall_interval(view: BinaryView) -> Interval:
     """The 95% interval of recall."""
-    return view.interval(RECALL, view.dispersion().recall)
+    return view.interval(RECALL, view.dispersion().recall, view.unreported)
+
+
+@BINARY.figure("weight", rests_on=Fact.CATCHES | Fact.MISSES | Fact.FLAGS)
+def misses_unexplained(view: BinaryView) -> Floats:
+    """How many fewer misses there are than before, while nothing tells whether less fraud was
+    missed or less is reported. The intervals of recall and cost allow for them."""
+    return np.where(view.unreported > 0, view.unreported, np.nan)
 
 
 @BINARY.figure(per_segment=True, rests_on=Fact.CATCHES | Fact.FLAGS)
@@ -89,7 +96,8 @@ def precision_bounds(view: BinaryView) -> Interval:
 def recall_bounds(view: BinaryView) -> Interval:
     """With blocked traffic: the least and the most that recall can be."""
     tp, _, fn, _ = view.counts
-    return view.if_blocking(*share_bounds(tp, fn, *view.withheld.T[[FLAGGED, PASSED]]))
+    flagged, passed = view.withheld.T[[FLAGGED, PASSED]]
+    return view.if_blocking(*share_bounds(tp, fn, flagged, passed + view.unreported))
 
 
 @BINARY.figure(rests_on=Fact.FRAUDS | Fact.FLAGGED | Fact.FLAGS)

@@ -106,7 +106,11 @@ def cost_per_event_interval(view: BinaryView) -> Interval:
     typical = np.where(np.isnan(of_fraud), of_legit, of_fraud)
     weight = ratio(weight2, view.labelled)
     one_miss = charge(_prices(view)[FN], weight, weight * typical)
-    return view.dispersion().cost_interval(known_cost(view), squares, view.labelled, one_miss)
+    lower, upper = view.dispersion().cost_interval(
+        known_cost(view), squares, view.labelled, one_miss
+    )
+    unreported = np.where(view.unreported > 0, view.unreported * ratio(one_miss, weight), 0)
+    return lower, upper + ratio(unreported, view.labelled)
 
 
 @BINARY.figure(rests_on=Fact.FRAUDS | Fact.FLAGS | Fact.AMOUNTS)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.arrays import Array, Bools, Floats, Ints, ratio, total
+from monitor.arrays import Array, Bools, Floats, Ints, quotient, ratio, total
 from monitor.events.batch import Outcome, Truth
 from monitor.events.policy import Policy
 from monitor.metrics.binary.curve import Curve
@@ -68,13 +68,24 @@ class BinaryView(TaskView):
     def share(self, share: Share) -> Floats:
         return ratio(self.of(share.hits), self.of(share.hits) + self.of(share.others))
 
-    def interval(self, share: Share, dispersion: Floats | float) -> Interval:
+    def interval(
+        self, share: Share, dispersion: Floats | float, more: Floats | float = 0
+    ) -> Interval:
+        """Its lower end allows for so much `more` of the others."""
         weight, squares = (sum(self.of(o, name) for o in share) for name in ("weight", "weight2"))
-        return proportion_interval(self.of(share.hits), weight, squares * dispersion)
+        hits, variance = self.of(share.hits), squares * dispersion
+        lower = proportion_interval(hits, weight + more, variance * (1 + ratio(more, weight)))[0]
+        return lower, proportion_interval(hits, weight, variance)[1]
 
     @cached_property
     def counts(self) -> tuple[Floats, Floats, Floats, Floats]:
         return self.of(TP), self.of(FP), self.of(FN), self.of(TN)
+
+    @cached_property
+    def unreported(self) -> Floats:
+        """The misses that a dip may hide. The series share them as they do the catches."""
+        caught, missed = self.of(TP), self.of(FN)
+        return caught * max(self.former_odds - float(quotient(missed.sum(), caught.sum())), 0)
 
     @property
     def matrix(self) -> Floats:

@@ -91,6 +91,8 @@ def _figures(caption: str, model: Json, windows: Json) -> Iterator[Block]:
         yield Paragraph(CAVEATS["incomplete"], "yellow")
     if any(map(only_bounds, shown.values())):
         yield Paragraph(CAVEATS["blocked"], "yellow")
+    if any(window.get("misses_unexplained") for window in shown.values()):
+        yield Paragraph(CAVEATS["unexplained"], "yellow")
     if any(window.get("recall_estimate") for window in shown.values()):
         yield Paragraph(CAVEATS["estimated"], "yellow")
     if reasons := {why for own in shown.values() for why in own.get("withheld", {}).values()}:

@@ -30,6 +30,7 @@ function headlineSection(shown) {
       el("p.caveat", WORDS.caveats.undecided),
     final?.cost_incomplete && el("p.caveat", WORDS.caveats.incomplete),
     onlyBounds(final) && el("p.caveat", WORDS.caveats.blocked),
+    present(final?.misses_unexplained) && el("p.caveat", WORDS.caveats.unexplained),
     present(final?.recall_estimate) && el("p.caveat", WORDS.caveats.estimated),
   );
 }
