@@ -1,4 +1,4 @@
-"""How far event time has come, in each partition and as a whole. No few events can move it."""
+"""How far event time has come, in each partition and as a whole. No few messages can move it."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -50,12 +50,13 @@ def clocks_of(batch: Batch) -> Clocks:
     clocks, known = Clocks(), []
     for events in batch.predictions.values():
         events = events.take((events.offset != NO_OFFSET) & events.own_time)
-        latest = {name: latest_of(events.time[rows]) for name, rows in by_partition(events)}
-        own = Clocks(together(latest.values()), _earliest(events.time))
+        times = _votes(events)
+        latest = {name: latest_of(times[rows]) for name, rows in by_partition(events)}
+        own = Clocks(together(latest.values()), _earliest(times))
         own.predictions, own.models = latest, events.periods()
         merge_clocks(clocks, own)
     if labels := batch.labels:
-        labels = labels.take(np.full(len(labels), labels.own_time))
+        labels = replace(labels, time=_votes(labels))
         clocks.labels = {name: latest_of(labels.time[rows]) for name, rows in by_partition(labels)}
         clocks.sources = {name: latest_of(times) for name, times in labels.times_by_source()}
         known.append(labels.time)
@@ -112,7 +113,7 @@ def source_watermark(
 def with_arrival_times(events: BinaryEvents, before: Mapping[str, Times]) -> BinaryEvents:
     """On a topic joined upstream, a truth became known no sooner than a quorum of the events
     before it in its partition were made."""
-    arrived, own = events.time.copy(), np.where(events.own_time, events.time, UNDATED)
+    arrived, own = events.time.copy(), _votes(events)
     for name, rows in by_partition(events):
         earlier = before.get(name, [])[-QUORUM:]
         times = np.concatenate([[UNDATED], np.array(earlier, np.int64), own[rows]])
@@ -121,6 +122,15 @@ def with_arrival_times(events: BinaryEvents, before: Mapping[str, Times]) -> Bin
             reached[1:] = np.maximum.accumulate(np.minimum(times[1:], reached[:-1]))
         arrived[rows] = np.maximum(events.time[rows], reached[1 + len(earlier) :])
     return replace(events, label_time=arrived)
+
+
+def _votes(rows: Rows) -> Ints:
+    """The times that can move a clock, and UNDATED for the others. A message has one vote,
+    however many items or models it holds."""
+    first = np.ones(len(rows), bool)
+    first[1:] = (rows.offset[1:] != rows.offset[:-1]) | (rows.time[1:] != rows.time[:-1])
+    first[1:] |= rows.partition.codes[1:] != rows.partition.codes[:-1]
+    return np.where(first & rows.own_time, rows.time, UNDATED)
 
 
 def by_partition(rows: Rows) -> Iterator[tuple[str, Ints | slice]]:

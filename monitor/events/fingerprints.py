@@ -5,7 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.arrays import Floats, Hashes, Ints, mix
+from monitor.config.settings import Config
 from monitor.events.buffers import contents, sizes
+from monitor.events.columns import Columns
 from monitor.events.fields import spare_ids
 from monitor.events.reader import ColumnReader
 from monitor.events.values import as_bytes
@@ -55,3 +57,11 @@ def fingerprints(reader: ColumnReader, score: Floats, time: Ints) -> Ints | None
         if config.fields.timestamp in values:
             hashes += mix(time.astype(np.uint64) * ~(abs(score.round(4) - score) > 0))
     return np.where(lengths > 0, (hashes >> 24).view(np.int64), NO_FINGERPRINT)
+
+
+def seem_to_repeat(columns: Columns, config: Config) -> bool:
+    """Whether the first rows of a large input make it worth reading the ids of all."""
+    reader = ColumnReader(columns, config)
+    score = reader.parsed(config.fields.score).values
+    found = fingerprints(reader, score, np.zeros(len(score), np.int64)) if len(score) else None
+    return found is not None and 0 in np.diff(np.sort(found[found != NO_FINGERPRINT]))

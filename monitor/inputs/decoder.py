@@ -15,6 +15,7 @@ from monitor.events.buffers import bytes_at, contents, from_bytes, from_numpy, t
 from monitor.events.columns import Columns, Fault, interleave
 from monitor.events.features.sample import Thinning
 from monitor.events.fields import wanted
+from monitor.events.fingerprints import seem_to_repeat
 from monitor.events.messages import Messages, topic_of
 from monitor.events.paths import HEADERS, KEY, Found, cuts, follow, paths_in
 from monitor.events.reasons import TOMBSTONE
@@ -23,7 +24,8 @@ from monitor.events.values import UNREADABLE, matches
 from monitor.inputs.json_format import JsonFormat
 
 _BULK_BATCH, _BULK_AFTER = 5000, 100_000
-"""Batches of this size are a backlog, which is read in bulk after this many messages."""
+"""Batches of this size are a backlog, which is read in bulk after this many messages, unless
+their ids repeat."""
 
 
 class Decoder:
@@ -59,8 +61,10 @@ class Decoder:
 
     def columns(self, messages: Messages) -> Columns:
         names = self._names[len(messages) > _BULK_BATCH and self._messages_read > _BULK_AFTER]
-        self._messages_read += len(messages)
         columns = self._read(messages, names)
+        if self._messages_read <= _BULK_AFTER and seem_to_repeat(columns, self._config):
+            self._names[True] = self._names[False]
+        self._messages_read += len(messages)
         outside = {n: self._outside(messages, n) for n in names if _is_outside(n)}
         outside = {name: own for name, own in outside.items() if not own.absent.all()}
 

@@ -1,11 +1,16 @@
 import json
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from monitor.config.settings import Config
+from monitor.events.batch import Text
+from monitor.events.messages import Messages
+from monitor.inputs.decoder import Decoder
 from tests.support.sample_reports import report_on
-from tests.support.streams import START, report_of
+from tests.support.streams import NOW, START, report_of
 
 DAY = 86400
 
@@ -45,6 +50,25 @@ def test_the_versions_of_four_rows_and_the_setting_that_settles_it(tmp_path, nam
     assert read(named)["windows"]["all"]["precision"] is None
     joined = read({"id": "row.id"}, labels={"unlabelled": "unknown"})
     assert (joined["doubts"], joined["windows"]["all"]["events"]) == ([], 4)
+
+
+@pytest.mark.parametrize("copies", [0, 100])
+def test_a_large_input_is_searched_if_its_first_rows_repeat(tmp_path, monkeypatch, copies):
+    monkeypatch.setattr("monitor.inputs.files.file._BULK_BYTES", 0)
+    monkeypatch.setattr("monitor.inputs.decoder._BULK_BATCH", 0)
+    monkeypatch.setattr("monitor.inputs.decoder._BULK_AFTER", 0)
+    table = pa.table(with_copies(stream(200), np.arange(copies)))
+    pq.write_table(table, path := tmp_path / "a.parquet")
+    assert ("ids_repeat" in reasons(report_on(Config(), [path])["models"]["default"])) == (
+        copies > 0
+    )
+    decoder, rows = Decoder(Config()), np.arange(len(table))
+    values = pa.array([json.dumps(row).encode() for row in table.to_pylist()], pa.large_binary())
+    messages = Messages(
+        value=values, partition=Text.repeat("t/0", len(rows)), offset=rows, time=rows
+    )
+    _, later = (decoder.decode(messages, NOW).binary for _ in range(2))
+    assert (later.fingerprint is not None) == (copies > 0)
 
 
 def test_copies_of_the_frauds_alone_that_come_in_a_later_batch():

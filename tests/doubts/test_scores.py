@@ -93,3 +93,13 @@ def test_no_doubt_on_a_queue_of_high_scores_or_on_selective_labels():
     known = np.where(events["decision"] | events["label"], events["label"], np.nan)
     reasons = [doubt["reason"] for doubt in model_of(events | {"label": known})["doubts"]]
     assert "scores_contradicted" not in reasons
+
+
+@pytest.mark.parametrize(("word", "doubts"), [("review", []), ("reveiw", ["flag_word_unseen"])])
+def test_a_misspelt_word_for_flagged_is_no_recall_of_zero(word, doubts):
+    events = stream(0, 1000)
+    decisions = np.where(events["decision"], "review", "approve")
+    model = model_of(events | {"decision": decisions}, flagged_values=[word])
+    assert [doubt["reason"] for doubt in model["doubts"]] == doubts
+    window = model["windows"]["all"]
+    assert (window["recall"] is None, window["roc_auc"] is None) == (bool(doubts), False)

@@ -150,6 +150,17 @@ def test_a_real_jump_moves_the_clock_with_its_fifth_event():
     assert clock_after(dense + resumed) == format_time(int(resumed[-1]) * SECOND)
 
 
+def test_one_message_is_one_stray_however_many_events_it_makes():
+    models = {name: {"shadow": True, "fields": {"score": "other"}} for name in "abcde"}
+    times = [*(START + np.arange(50)), START + 30 * DAY]
+    columns = {"timestamp": times, "label": [0] * 51, "other": [0.1] * 51}
+    for own, settings in (
+        ({"score": [[0.1] * 9] * 51}, {"fields": {"score": "score[*]"}}),
+        ({"score": [0.1] * 51}, {"models": models}),
+    ):
+        assert report_of(columns | own, **settings)["clock"] == format_time(int(times[49]) * SECOND)
+
+
 def test_a_huge_amount_that_is_reversed_leaves_no_trace():
     monitor = Monitor(
         labels={"unlabelled": "unknown"}, maturity="1h", cost={"false_negative": {"per_amount": 1}}

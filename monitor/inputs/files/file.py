@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 
@@ -29,6 +29,7 @@ from monitor.events.fields import (
     sources_of,
     wanted,
 )
+from monitor.events.fingerprints import seem_to_repeat
 from monitor.events.rows import Origin, to_batch
 from monitor.events.values import NUMBER
 from monitor.inputs.files.csv_files import read_csv
@@ -65,14 +66,28 @@ class File:
         """One that was not `named`, but found in a folder, may turn out to hold no data."""
         self._path, self._config, self._labels, self._named = path, config, labels, named
         self._live = str(path) == STDIN
-        bulk = not self._live and path.stat().st_size > _BULK_BYTES
-        self._names = wanted(config, predictions=not labels, labels=labels, bulk=bulk)
-        self._columns = self._names if labels else in_tables(self._names, config)
         self._timestamps = label_fields(config, "timestamp", labels) or [config.fields.timestamp]
         name = name or ("stdin" if self._live else str(path))
         self.name = name.encode(errors="backslashreplace").decode()
         self._can_reread = path.is_file() or path.is_dir()
         self.share_read, self._is_json = 0.0, False
+
+    @cached_property
+    def _names(self) -> list[str]:
+        labels = self._labels
+        return wanted(self._config, predictions=not labels, labels=labels, bulk=self._is_bulk())
+
+    @property
+    def _columns(self) -> list[str]:
+        return self._names if self._labels else in_tables(self._names, self._config)
+
+    def _is_bulk(self) -> bool:
+        """It is large, and its first ids give no reason to read the rest."""
+        config = self._config
+        if config.labels or not self._can_reread or self._path.stat().st_size <= _BULK_BYTES:
+            return False
+        first = next(self._parts(wanted(config)), None)
+        return not (first and seem_to_repeat(first.columns, config))
 
     def batches(
         self, now: Callable[[], int], date_order: Callable[[], set[str]]
@@ -158,7 +173,7 @@ class File:
                 elif file.peek(4).startswith(b"Obj\x01"):
                     from monitor.inputs.files.avro_files import read_avro
 
-                    yield from read_avro(file, self._names)
+                    yield from read_avro(file, [n for n in names if not isinstance(n, Pattern)])
                 elif _is_orc(file):
                     yield from read_orc(str(self._path), names)
                 else:
