@@ -177,7 +177,7 @@ def _of_model(settings: dict[str, Any], model: str) -> dict[str, Any]:
 
 def _decisions_from(state: State, setting: str) -> int:
     """The first release's ledger kept no decisions, so a replay leaves its flags as they were."""
-    files = state.ledger.files + state.ledger.waiting if state.ledger else ()
+    files = state.ledger.all_files if state.ledger else ()
     ends = (file.last + 1 for file in files if file.unknown_decisions and setting in _OF_FLAGS)
     return max(ends, default=UNDATED)
 

@@ -69,7 +69,7 @@ def rebuild(config: Config, on_progress: OnProgress) -> Counts:
         state = rebuilt(config, state, database.pieces, ledger, on_progress)
         database.save(state)
         assert state.ledger
-        ledger.folder.saved(state.ledger.files + state.ledger.waiting)
+        ledger.folder.saved(state.ledger)
     return state.engine.counts
 
 

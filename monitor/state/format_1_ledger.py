@@ -80,7 +80,7 @@ def migrate_ledger(config: Config, directory: Path, mark: Mapping[str, int]) -> 
 
 def _migrated(old: "_Old", folder: Folder) -> Manifest:
     old.ask(f"SELECT if(({_MATCHES_MARK}), true, error('rows differ from the save'))").fetchall()
-    folder.open(())
+    folder.open(Manifest())
     manifest = Manifest(**{name: old.mark[name] for name in _COUNTS})  # type: ignore[arg-type]
     manifest.pruned = {model: (tuple(times),) for model, *times in old.ask(_PRUNED).fetchall()}
 

@@ -20,7 +20,7 @@ from monitor.config.settings import Config
 from monitor.errors import StateError
 from monitor.labels.ledger import disk
 from monitor.labels.ledger.disk import FAULTS, RemoteFile
-from monitor.labels.ledger.manifest import Kind, LedgerFile
+from monitor.labels.ledger.manifest import Kind, LedgerFile, Manifest
 from monitor.labels.ledger.rows import column, expanded
 from monitor.time import format_time
 
@@ -63,17 +63,17 @@ class Folder:
         """Whether it is only in `ledger.path`."""
         return file.path not in self._held and not self._path(file).exists()
 
-    def open(self, files: Collection[LedgerFile]) -> None:
+    def open(self, manifest: Manifest) -> None:
         """For writing. Removes what a crash left behind, once all that counts is found whole."""
         with self._explained():
-            for file in files:
+            for file in manifest.all_files:
                 self._check(file)
             self._owner = _owner(self._id_file)
             own = self.root.glob(f"*/**/{self._owner}-*")
             self._published = {path.relative_to(self.root).as_posix() for path in own}
         if self._remote:
-            self._remote.open(_settled(files))
-        self.saved(files)
+            self._remote.open(manifest)
+        self.saved(manifest)
 
     def new(self, kind: Kind, rows: pa.Table, *, waiting: bool = False) -> LedgerFile:
         """Waiting rows are in their compact form."""
@@ -130,14 +130,14 @@ class Folder:
             disk.move_in({path: self._draft(path) for path in self._drafts}, self.root)
         self._published, self._drafts = self._published | self._drafts, set()
 
-    def saved(self, files: Collection[LedgerFile]) -> None:
-        """These are the files that the stored save lists. All others go."""
-        paths = {file.path for file in files}
+    def saved(self, manifest: Manifest) -> None:
+        """This one has been stored for good, so the files that it does not list can go."""
+        paths = {file.path for file in manifest.all_files}
         with self._explained():
             if self._remote:
-                self._remote.follow(_settled(files))
-                paths |= {_hashes_of(file) for file in files}
-                paths -= self._let_go(self._remote, files)
+                self._remote.follow(manifest)
+                paths |= {_hashes_of(file) for file in manifest.files}
+                paths -= self._let_go(self._remote, manifest.files)
             for path in self._published - paths:
                 disk.remove(self.root / path)
         self._published &= paths
@@ -153,10 +153,8 @@ class Folder:
         path, parquet = self.root / file.path, _is_parquet(file.path)
         if not path.exists() and self._remote and parquet:
             return
-        if not path.exists() or disk.fingerprint(path, parquet=parquet) != (
-            file.size,
-            file.checksum,
-        ):
+        found = disk.fingerprint(path, parquet=parquet) if path.exists() else None
+        if found != (file.size, file.checksum):
             raise disk.missing(path)
 
     def _path(self, file: LedgerFile) -> Path:
@@ -166,7 +164,7 @@ class Folder:
         """The oldest of the files that have been copied. Every join reads their hashes, so those
         get a file of their own."""
         leaving, room = set(), self._local_bytes
-        local = [file for file in _settled(files) if file.path in self._published]
+        local = [file for file in files if file.path in self._published]
         for file in sorted(local, key=lambda file: file.last, reverse=True):
             room -= file.size
             if room < 0 and not remote.fault and remote.sizes.get(file.path) == file.size:
@@ -237,10 +235,6 @@ def _owner(id_file: Path) -> str:
 
 def _is_parquet(path: str) -> bool:
     return path.endswith(".parquet")
-
-
-def _settled(files: Collection[LedgerFile]) -> list[LedgerFile]:
-    return [file for file in files if _is_parquet(file.path)]
 
 
 def _hashes_of(file: LedgerFile) -> str:

@@ -68,7 +68,7 @@ class Ledger:
     ) -> None:
         self.config, self._manifest = config, copy(manifest or Manifest())
         self.folder = Folder(config, directory)
-        self._committed = self._files()
+        self._committed = copy(self._manifest)
         if not read_only:
             self.folder.open(self._committed)
         self._buffers: dict[Kind, list[pa.Table]] = {kind: [] for kind in KINDS}
@@ -153,7 +153,7 @@ class Ledger:
                     yield from join.changes(self.config)
                 manifest.files = merged(self.folder, *join.files())
                 manifest.waiting = tuple(file for file in manifest.waiting if file not in new)
-                self.folder.forget_others(self._files() + self._replayed)
+                self.folder.forget_others(self._manifest.all_files + self._replayed)
             self._joined_at, self._labels_joined = None, manifest.labels
         self.prune(self._prune_before)
 
@@ -164,16 +164,16 @@ class Ledger:
         if not put_off and before > UNDATED:
             with self._changing():
                 pruning.prune(self.folder, self._manifest, before)
-                self.folder.forget_others(self._files() + self._replayed)
+                self.folder.forget_others(self._manifest.all_files + self._replayed)
 
     def commit(self) -> Manifest:
         """Makes all rows durable. Store the manifest for good, then call `saved`."""
         with self._changing():
             self._seal()
-            self._committed, self._replayed = self._files(), ()
-            self.folder.forget_others(self._committed)
+            self._committed, self._replayed = copy(self._manifest), ()
+            self.folder.forget_others(self._committed.all_files)
             self.folder.publish()
-            return copy(self._manifest)
+            return self._committed
 
     def saved(self) -> None:
         """Deletes the files that only an earlier save needed."""
@@ -221,7 +221,8 @@ class Ledger:
         return self._manifest.hours
 
     def stats(self) -> LedgerStats:
-        manifest, files, present = self._manifest, self._files(), present_readings(self.config)
+        manifest, present = self._manifest, present_readings(self.config)
+        files = manifest.all_files
         return LedgerStats(
             predictions=manifest.predictions,
             repeated_predictions=manifest.repeated_predictions,
@@ -238,9 +239,6 @@ class Ledger:
     def close(self) -> None:
         """Does not commit."""
         self.folder.close()
-
-    def _files(self) -> tuple[LedgerFile, ...]:
-        return self._manifest.files + self._manifest.waiting
 
     def _unexpired(self, events: BinaryEvents) -> BinaryEvents:
         expired = pruning.expired(self._manifest, events.model, events.time)

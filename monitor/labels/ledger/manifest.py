@@ -65,3 +65,7 @@ class Manifest(Struct, kw_only=True):
     unmatched_labels: int = 0
     hours: tuple[LabelHour, ...] = ()
     sources: dict[str, SourceTally] = field(default_factory=dict)
+
+    @property
+    def all_files(self) -> tuple[LedgerFile, ...]:
+        return self.files + self.waiting

@@ -5,10 +5,10 @@ A file is durable in the state directory before it is copied here, so no save wa
 
 import logging
 import posixpath
-from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from pyarrow import fs
 
@@ -16,10 +16,19 @@ from monitor.addresses import locate, without_secrets
 from monitor.errors import StateError
 from monitor.labels.ledger import disk
 from monitor.labels.ledger.disk import FAULTS, missing
-from monitor.labels.ledger.manifest import LedgerFile
+from monitor.labels.ledger.manifest import LedgerFile, Manifest
 from monitor.quiet_log import QuietLog
 
 log = logging.getLogger(__name__)
+
+
+class _Save(NamedTuple):
+    files: dict[str, LedgerFile]
+    rows_read: int
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "_Save":
+        return cls({file.path: file for file in manifest.files}, manifest.next_sequence)
 
 
 class Remote:
@@ -29,7 +38,7 @@ class Remote:
         self.sizes: dict[str, int] = {}
         """Of our files that are known to be there, by path."""
         self.fault: str | None = None
-        self._saved: dict[str, LedgerFile] = {}
+        self._saved = _Save({}, 0)
         self._thread, self._quiet = ThreadPoolExecutor(1, "ledger"), QuietLog(log)
         self._copying: Future[None] | None = None
 
@@ -37,20 +46,20 @@ class Remote:
         system, root = self._place
         return disk.RemoteFile(system, f"{root}/{path}")
 
-    def open(self, files: Iterable[LedgerFile]) -> None:
+    def open(self, manifest: Manifest) -> None:
         """Raises StateError if a file is in neither place. An outage must not keep a monitor from
         starting, but with no file yet it is more likely a mistake."""
-        self._saved = {file.path: file for file in files}
+        self._saved = _Save.of(manifest)
         try:
             self._look()
         except FAULTS as error:
             self.failed(error)
-            if not self._saved:
+            if not manifest.files:
                 raise StateError(f"{self.fault} Check ledger.path and its credentials.") from error
 
-    def follow(self, files: Iterable[LedgerFile]) -> None:
-        """These are the files of the latest save. Those that wait for a join are not among them."""
-        self._saved = {file.path: file for file in files}
+    def follow(self, manifest: Manifest) -> None:
+        """That of the latest save. Files that wait for a join are not copied."""
+        self._saved = _Save.of(manifest)
         if self._copying and self._copying.done():
             self._copying.result()
         elif self._copying:
@@ -86,10 +95,11 @@ class Remote:
     def _catch_up(self) -> None:
         try:
             # Asking for the claim also notices an outage, or a folder that is no longer mounted.
-            system, claim = self._claim
-            if self.fault or not system.get_file_info(claim).is_file:
+            if self.fault or (claim := self._read_claim()) is None:
                 self._look()
-            saved = self._saved
+            else:
+                self._renew(claim)
+            saved = self._saved.files
             for file in saved.values():
                 if self.sizes.get(file.path) != file.size:
                     self._put(file)
@@ -111,31 +121,40 @@ class Remote:
             for own in found
             if own.is_file and own.base_name.lstrip(".").startswith(f"{self._owner}-")
         }
-        for file in self._saved.values():
+        for file in self._saved.files.values():
             if self.sizes.get(file.path) != file.size and self._is_lost(file):
                 raise missing(f"{self.name}/{file.path}")
-        self._stake_claim()
+        self._renew(self._read_claim() or "")
 
     def _is_lost(self, file: LedgerFile) -> bool:
         """In this order, as a later save may have replaced it meanwhile."""
-        return not (self._local / file.path).exists() and file.path in self._saved
+        return not (self._local / file.path).exists() and file.path in self._saved.files
 
-    def _stake_claim(self) -> None:
-        """A copy of a state lists the same files as its original, and would delete them."""
-        system, claim = self._claim
-        if system.get_file_info(claim).is_file:
-            with system.open_input_stream(claim) as stream:
-                other = Path(stream.read().decode())
-            if other != self._id_file and other.is_file() and other.read_text() == self._owner:
-                raise StateError(
-                    f"The ledger in {self.name} belongs to {other.parent}, of which this state is "
-                    f"a copy. Copy the ledger too, without {posixpath.basename(claim)}, and name "
-                    "it in ledger.path."
-                )
-        if self._is_folder:
-            system.create_dir(self._place[1])
-        with system.open_output_stream(claim) as stream:
-            stream.write(str(self._id_file).encode())
+    def _read_claim(self) -> str | None:
+        system, path = self._claim
+        if not system.get_file_info(path).is_file:
+            return None
+        with system.open_input_stream(path) as stream:
+            return str(stream.read().decode())
+
+    def _renew(self, claim: str) -> None:
+        """A copy of a state would delete its original's files. This place only follows saves, so
+        it is never ahead of the original, even after a crash."""
+        system, path = self._claim
+        rows_read, _, id_file = claim.partition(" ")
+        other, name = Path(id_file), posixpath.basename(path)
+        is_nearby = other != self._id_file and other.is_file() and other.read_text() == self._owner
+        if is_nearby or int(rows_read or 0) > self._saved.rows_read:
+            raise StateError(
+                f"The ledger in {self.name} belongs to {other.parent}, of which this state is a "
+                f"copy or an older backup. Copy the ledger too, without {name}, and name it in "
+                "ledger.path. If the original is gone, delete that file instead."
+            )
+        if (ours := f"{self._saved.rows_read} {self._id_file}") != claim:
+            if self._is_folder:
+                system.create_dir(self._place[1])
+            with system.open_output_stream(path) as stream:
+                stream.write(ours.encode())
 
     def _put(self, file: LedgerFile) -> None:
         try:

@@ -91,6 +91,27 @@ def test_a_state_from_an_older_backup_is_refused_and_nothing_is_deleted(driver, 
     assert names(tmp_path / "mount/ledger") == before
 
 
+def test_a_copy_on_another_machine_cannot_delete_what_its_original_has_added(tmp_path):
+    state, there = tmp_path / "state", tmp_path / "mount/ledger"
+    driver = Driver(state, settings(tmp_path, local_mb=1))
+    for name in "ab":
+        backup = driver.saved
+        shutil.copytree(state, tmp_path / f"before {name}")
+        driver.add(Prediction(name))
+        driver.join()
+        driver.save()
+    driver.ledger.close()
+    shutil.rmtree(state)
+    (tmp_path / "before b").rename(state)
+    before, driver.saved = names(there), backup
+    with pytest.raises(StateError, match="an older backup"):
+        driver.restart()
+    assert names(there) == before
+    next(there.glob(".*.owner")).unlink()
+    driver.restart()
+    assert driver.truths() == {("a", Truth.UNLABELLED): 1}
+
+
 def test_a_path_may_be_added_and_heals_from_the_files_at_hand(tmp_path):
     driver = Driver(tmp_path / "state")
     driver.add(Prediction("a"))
