@@ -3,9 +3,11 @@
 No broker takes part: fetching and transactions are left out of both sides.
 """
 
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +21,8 @@ from monitor.cluster.gather import joined
 from monitor.cluster.merger import Merger
 from monitor.cluster.origin import OriginTopics
 from monitor.cluster.parts import Assembly, split
-from monitor.cluster.worker import DELTA_MESSAGES
+from monitor.cluster.worker import DELTA_MESSAGES, DELTA_SECONDS
+from monitor.commands.process import prepare_process
 from monitor.config.load import make_config
 from monitor.config.settings import Config
 from monitor.events.batch import Text
@@ -29,11 +32,12 @@ from monitor.inputs.decoder import Decoder
 from monitor.service.stored import open_pipeline
 from monitor.time import UNDATED
 
-EVENTS = 1_000_000
+LEAST_EVENTS, LEAST_DELTAS = 1_000_000, 5
 EVENTS_A_SECOND = 200_000
 FEATURES = 200
-WIDE_FETCH = 2_500
-"""About as many wide messages as one fetch holds."""
+NARROW_FETCH, WIDE_FETCH = 50_000, 2_500
+"""About as many messages as one fetch holds."""
+WIDE_EVENTS = 100_000
 PARTITION = "predictions/0"
 NOW = END_MS * 1000
 
@@ -51,7 +55,7 @@ def fetches(frame: pl.DataFrame, first_offset: int, size: int) -> Iterator[Messa
 
 def work(frame: pl.DataFrame, size: int, fetch: int, config: Config) -> tuple[list[bytes], float]:
     """The records, and the CPU-seconds for each million events."""
-    decoder, records, clock, cpu = Decoder(config), [], UNDATED, 0.0
+    decoder, records, clock, cpu = Decoder(config), [], [], 0.0
     for start in range(0, len(frame), size):
         fetched = list(fetches(frame.slice(start, size), start, fetch))
         started = time.process_time()
@@ -63,7 +67,7 @@ def work(frame: pl.DataFrame, size: int, fetch: int, config: Config) -> tuple[li
     return records, cpu * 1e6 / len(frame)
 
 
-def merge(records: list[bytes], config: Config) -> float:
+def merge(records: list[bytes], events: int, config: Config) -> float:
     """CPU-seconds for each million events, with a snapshot for each second of them, and a save."""
     with tempfile.TemporaryDirectory() as folder, open_pipeline(config, Path(folder)) as stored:
         pipeline, origin = stored.pipeline, OriginTopics(config.kafka, {PARTITION: Position(0)})
@@ -77,8 +81,8 @@ def merge(records: list[bytes], config: Config) -> float:
                 pipeline.advance(NOW, dict(origin.positions))
                 pipeline.snapshot()
         stored.save()
-        assert pipeline.counts.accepted == EVENTS
-        return (time.process_time() - started) * 1e6 / EVENTS
+        assert pipeline.counts.accepted == events
+        return (time.process_time() - started) * 1e6 / events
 
 
 def widened(frame: pl.DataFrame) -> pl.DataFrame:
@@ -86,7 +90,14 @@ def widened(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.Series(f"feature_{n}", own) for n, own in enumerate(features))
 
 
-def main() -> None:
+def stream(events: int, models: int, values: int) -> pl.DataFrame:
+    days = events / EVENTS_A_SECOND * 1000 / DAY_MS
+    return pl.concat(transactions(events, days, models=models, values=values))
+
+
+def main(*sizes: int) -> None:
+    sizes = sizes or (5_000, 100_000, DELTA_MESSAGES)
+    prepare_process()
     config = make_config({"segments": ["country"]})
     heading(
         "models x values",
@@ -98,18 +109,23 @@ def main() -> None:
         "workers, narrow (estimate)",
         "workers, wide (estimate)",
     )
-    for models, values in (2, 8), (10, 100):
-        days = EVENTS / EVENTS_A_SECOND * 1000 / DAY_MS
-        frame = pl.concat(transactions(EVENTS, days, models=models, values=values))
-        for size in 5_000, DELTA_MESSAGES:
-            records, narrow = work(frame, size, size, config)
-            wide = work(widened(frame.head(DELTA_MESSAGES)), size, WIDE_FETCH, config)[1]
-            merger = merge(records, config)
-            megabytes = sum(map(len, records)) / EVENTS
-            costs = (f"{cost:.2f}" for cost in (merger, narrow, wide))
-            carried = (f"{cost / merger:.1f}" for cost in (narrow, wide))
-            row(f"{models} x {values}", f"{size:,}", f"{megabytes:.1f}", *costs, *carried)
+    warm_up = stream(WIDE_EVENTS, 2, 8)  # Some libraries are imported when they are first needed.
+    merge(work(warm_up, WIDE_EVENTS, NARROW_FETCH, config)[0], WIDE_EVENTS, config)
+    for (models, values), size in product([(2, 8), (10, 100)], sizes):
+        frame = stream(max(LEAST_EVENTS, LEAST_DELTAS * size), models, values)
+        records, narrow = work(frame, size, NARROW_FETCH, config)
+        wide = work(widened(frame.head(WIDE_EVENTS)), size, WIDE_FETCH, config)[1]
+        merger = merge(records, len(frame), config)
+        megabytes = sum(map(len, records)) / len(frame)
+        costs = (f"{cost:.2f}" for cost in (merger, narrow, wide))
+        carried = (
+            f"{cost / merger:.1f}"
+            if cost * size / 1e6 <= DELTA_SECONDS
+            else "its deltas are smaller"
+            for cost in (narrow, wide)
+        )
+        row(f"{models} x {values}", f"{size:,}", f"{megabytes:.1f}", *costs, *carried)
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

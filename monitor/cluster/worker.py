@@ -29,8 +29,9 @@ from monitor.service.heartbeat import Heartbeat
 
 log = logging.getLogger(__name__)
 
-DELTA_MESSAGES = 100_000
-_DELTA_SECONDS = 2.0
+DELTA_MESSAGES = 1_000_000
+"""Histograms are bounded, so a large delta costs the merger little more than a small one."""
+DELTA_SECONDS = 2.0
 _GATHER_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
 _IDLE_SECONDS = 10.0
@@ -122,7 +123,7 @@ class Worker:
 
     def _batches(self) -> Iterator[Batch]:
         """Those of one delta: as long as more is waiting, up to a size or a time."""
-        deadline, room, losses = time.monotonic() + _DELTA_SECONDS, DELTA_MESSAGES, self._losses()
+        deadline, room, losses = time.monotonic() + DELTA_SECONDS, DELTA_MESSAGES, self._losses()
         while messages := self._reader.step():
             batch = self._decoding.decode(messages)
             self._set_aside_once(messages, batch.rejects)

@@ -1,5 +1,6 @@
 """The consuming loop: step the feed, publish a snapshot, save."""
 
+import gc
 import threading
 import time
 from collections.abc import Callable
@@ -72,6 +73,7 @@ class Service:
         try:
             self._watching = Watching(self.stored.pipeline, stop)
             publish.run()
+            gc.freeze()  # Each search for cycles among the libraries' objects would take 0.1 s.
             while not stop.is_set():
                 self._heartbeat.beat()
                 self._watching.step()

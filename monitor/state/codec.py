@@ -7,7 +7,11 @@ import numpy as np
 import pyarrow as pa
 import zstandard
 
+from monitor.arrays import Array
+
 T = TypeVar("T")
+
+_WORTH_NARROWING = 1000
 
 
 def encode(value: object) -> bytes:
@@ -32,7 +36,9 @@ def _encode_array(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray):
-        return value.dtype.str, value.shape, value.tobytes()
+        narrow = _narrowed(value)
+        kinds = () if narrow is value else (value.dtype.str,)
+        return narrow.dtype.str, value.shape, narrow.tobytes(), *kinds
     if isinstance(value, pa.Table):
         with pa.ipc.new_stream(sink := pa.BufferOutputStream(), value.schema) as writer:
             writer.write_table(value)
@@ -40,8 +46,17 @@ def _encode_array(value: object) -> object:
     raise NotImplementedError(f"cannot store a {type(value).__name__}")
 
 
+def _narrowed(values: Array) -> Array:
+    """Most sums are small counts, which as floats take longer to compress than all the rest."""
+    if values.dtype != float or values.size < _WORTH_NARROWING:
+        return values
+    with np.errstate(invalid="ignore"):
+        counts = values.astype(np.int16)
+    return counts if np.array_equal(counts, values) else values
+
+
 def _decode_array(kind: type, value: Any) -> object:
     if kind is pa.Table:
         return pa.ipc.open_stream(value).read_all()
-    dtype, shape, data = value
-    return np.frombuffer(bytearray(data), dtype).reshape(shape)
+    dtype, shape, data, *wide = value
+    return np.frombuffer(data, dtype).astype(*wide or [dtype]).reshape(shape)

@@ -39,6 +39,8 @@ class Database:
             if path and not path.exists():
                 _create(path)
             self._connection = sqlite3.connect(path or "", _PATIENCE, check_same_thread=False)
+            # Some builds would journal and then overwrite every page of a deleted piece.
+            self._connection.execute("PRAGMA secure_delete = FAST")
             if not path:
                 _initialise(self._connection)
         self.pieces = Blobs(self, "pieces", Summary)
@@ -131,6 +133,7 @@ def _create(path: Path) -> None:
 
 
 def _initialise(connection: sqlite3.Connection) -> None:
+    connection.execute("PRAGMA page_size = 16384")  # Nearly all of the file is large values.
     connection.execute("CREATE TABLE engine (state BLOB NOT NULL)")
     connection.execute("INSERT INTO engine VALUES (?)", [codec.encode(State())])
     connection.execute(_BLOBS.format("pieces"))

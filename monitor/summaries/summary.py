@@ -49,9 +49,15 @@ class Summary:
         return self.renamed(lambda series: None if series.field else series)
 
     def pooled(self, rename: Callable[[Series], Series | None]) -> "Summary":
-        """Renamed and merged, where that changes anything."""
-        as_it_is = all(rename(series) == series for series in self.series)
-        return self if as_it_is else merge([self.renamed(rename)])
+        """Renamed and merged, in the tables where that changes anything."""
+        if not (moved := {series for series in self.series if rename(series) != series}):
+            return self
+        changed = {
+            name: _merged(name, [rows.renamed(rename)])
+            for name, rows in self.tables.items()
+            if moved.intersection(rows.series)
+        }
+        return Summary({name: rows for name, rows in (self.tables | changed).items() if rows})
 
     def rebucketed(self, bucket_of: Callable[[Ints], Ints]) -> "Summary":
         return self.map(lambda table: table.with_keys(bucket=bucket_of(table["bucket"])))

@@ -55,3 +55,10 @@ def test_a_changed_bit_is_noticed():
     data[len(data) // 2] ^= 1
     with pytest.raises(ValueError, match="decompress"):
         codec.decode(bytes(data), Table)
+
+
+@pytest.mark.parametrize("odd", [7.0, -1.0, 0.5, 2.0**15, 65537.0, 1e300, np.nan, np.inf])
+def test_long_columns_of_counts_come_back_as_they_were(odd):
+    values = np.r_[np.arange(3000.0), odd]
+    back = codec.decode(codec.encode(values), np.ndarray)
+    np.testing.assert_array_equal(back, values, strict=True)
