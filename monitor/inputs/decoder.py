@@ -13,7 +13,7 @@ from monitor.config.settings import Config
 from monitor.events.batch import Batch
 from monitor.events.buffers import bytes_at, contents, from_bytes, from_numpy, to_mask
 from monitor.events.columns import Columns, Fault, interleave
-from monitor.events.features.sample import Thinning
+from monitor.events.features.thinning import Thinning
 from monitor.events.fields import wanted
 from monitor.events.fingerprints import seem_to_repeat
 from monitor.events.messages import Messages, topic_of

@@ -22,7 +22,7 @@ from monitor.events.features.codes import (
     number_of,
     text_code,
 )
-from monitor.events.features.sample import Thinning
+from monitor.events.features.thinning import Thinning
 from monitor.events.messages import Messages
 from monitor.events.rows import table_to_batch
 from monitor.limits import MAX_FEATURES

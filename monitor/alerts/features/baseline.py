@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from monitor.alerts.features.signs import Normal, Sign, counted, split
 from monitor.arrays import Array, Bools, Floats, Ints, ratio
 from monitor.events.batch import VERSION
-from monitor.events.features.codes import ABSENT, FIRST_TEXT
+from monitor.events.features.codes import ABSENT, FIRST_TEXT, Codes
 from monitor.events.features.sample import PERIOD
 from monitor.metrics.features.sample import Sample
 from monitor.state.cache import Cache
@@ -21,6 +21,8 @@ SURE = 10
 """Nats: a chance of one in 20,000."""
 _FEWEST_EVENTS, _FEWEST_VALUES, _SHORTEST = 200, 30, 12 * HOUR
 _MOST_SEGMENTS = 50
+_LEAST_USUAL = 0.002
+"""A sign that a week's sample never had may still come about this often."""
 _LEVEL_PERIODS = 12 * HOUR // PERIOD
 _BLOCK = 2 * HOUR
 _SWINGS = {_BLOCK: 3, 4 * _BLOCK: 2}
@@ -59,37 +61,25 @@ class Baseline(Cache):
         time, codes = rows.time, rows.codes(rows.names)
         if len(rows) < _FEWEST_EVENTS or time[-1] - time[0] < _SHORTEST:
             return None
-        valid = np.ones(codes.shape, bool)
-        for name, start, stop, _ in (
-            own for own in spoilt if own.end > time[0] and own.name in rows.names
-        ):
-            valid[slice(*time.searchsorted([start, stop])), rows.names.index(name)] = False
+        valid = _unspoilt(rows, spoilt)
         present = valid & (codes >= FIRST_TEXT)
         first = present.argmax(axis=0)
         valid &= np.arange(len(rows))[:, None] >= first
         known = (present.sum(axis=0) >= _FEWEST_VALUES) & (time[-1] - time[first] >= _SHORTEST)
         if not known.any():
             return None
-        codes, valid = (np.ascontiguousarray(own[:, known]) for own in (codes, valid))
+        codes, valid = codes.compress(known, axis=1), valid.compress(known, axis=1)
         names = [name for name, kept in zip(rows.names, known, strict=True) if kept]
         normal = Normal.of(codes, time, valid, (name in shared for name in names))
         segments = _busiest(rows)
-        members, usual, swing = [rows.is_in(segment) for segment in segments], [], None
-        for own in members:
-            blocks, block = np.unique(time[own] // _BLOCK, return_inverse=True)
-            marks = normal.marks(codes[own], time[own]) & valid[own, None]
-            counts = counted(marks, block, len(blocks))
-            swing = _swing(blocks * _BLOCK, *split(counts)) if swing is None else swing
-            usual.append(_bound(*split(counts.sum(axis=0)[None]), 2)[0] + swing)
-            usual[-1][Sign.DEFAULT] = usual[-1][[Sign.DEFAULT, Sign.STUCK]].max(axis=0)
-            if time[-1] - time[0] < BASELINE - DAY:
-                # A rare flag may all but vanish on a weekend, and none has been seen yet.
-                common = usual[-1][Sign.DEFAULT]
-                common += 0.5 * (1 - common) * (common > 0.8)
-        unusual = np.minimum(1 - usual[0][Sign.DEFAULT], SURE / _longest_runs(rows, names, normal))
+        members = [rows.is_in(segment) for segment in segments]
+        usual = _usual_shares(normal, codes, time, valid, members)
+        unusual = np.minimum(1 - usual[0, Sign.DEFAULT], SURE / _longest_runs(rows, names, normal))
         hourly = _by_hour(between(rows.traffic, end - BASELINE, end))
         shares = np.mean(members, axis=1)
-        return cls(end, names, normal, segments, shares, np.clip(usual, 0.002, 1), unusual, hourly)
+        return cls(
+            end, names, normal, segments, shares, usual.clip(_LEAST_USUAL, 1), unusual, hourly
+        )
 
     def load(self, traffic: Table, starts: Ints) -> tuple[Floats, Floats]:
         """The events of these periods, and as many as are ordinary for the hour, at the level of
@@ -111,6 +101,33 @@ def run_lengths(holds: Bools, weights: Array) -> Array:
     """
     sums = (holds * weights).cumsum(axis=0)
     return np.asarray(sums - np.maximum.accumulate(sums * ~holds, axis=0))
+
+
+def _unspoilt(rows: Sample, spoilt: Sequence[Spoilt]) -> Bools:
+    valid = np.ones((len(rows), len(rows.names)), bool)
+    for name, start, end, _ in spoilt:
+        if name in rows.names:
+            valid[slice(*rows.time.searchsorted([start, end])), rows.names.index(name)] = False
+    return valid
+
+
+def _usual_shares(
+    normal: Normal, codes: Codes, time: Ints, valid: Bools, members: Sequence[Bools]
+) -> Floats:
+    """Only the first segment, which has all events, is large enough to show a swing."""
+    bounds, swing = [], None
+    for own in members:
+        blocks, block = np.unique(time[own] // _BLOCK, return_inverse=True)
+        counts = counted(normal.marks(codes[own], time[own]) & valid[own, None], block, len(blocks))
+        swing = _swing(blocks * _BLOCK, *split(counts)) if swing is None else swing
+        bounds.append(_bound(*split(counts.sum(axis=0)[None]), 2)[0] + swing)
+    usual = np.array(bounds)
+    common = np.maximum(usual[:, Sign.DEFAULT], usual[:, Sign.STUCK])
+    if time[-1] - time[0] < BASELINE - DAY:
+        # A rare flag may be set far less on a weekend, and none has been seen yet.
+        common += (1 - common) / 2 * (common > 0.8)
+    usual[:, Sign.DEFAULT] = common
+    return usual
 
 
 def _longest_runs(rows: Sample, names: Sequence[str], normal: Normal) -> Floats:

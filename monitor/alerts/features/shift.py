@@ -61,9 +61,9 @@ class FeatureShift:
             state.breaks, state.told, state.pages = {}, [], False
             return
         until = (view.progress.watermark // PERIOD + view.progress.finished) * PERIOD
-        if until <= max(state.until, 0) or not (
-            sample := Sample.of(view.timelines.store, view.model)
-        ):
+        if until <= max(state.until, 0):
+            return
+        if not (sample := Sample.of(view.timelines.store, view.model)):
             return
         if view.ignored:
             sample = sample.take(~within(sample.time, 1, view.ignored))

@@ -101,16 +101,14 @@ class Encoded(NamedTuple):
 
 def encode(columns: Mapping[str, Column], rows: int, secret: Container[str]) -> Encoded:
     """A text that spells a number is that number. A `secret` column is all text, without words."""
-    read = {
-        name: (_from_objects if isinstance(own, Objects) else _from_arrow)(
-            own, as_text=name in secret
-        )
-        for name, own in columns.items()
-    }
+    read = {}
+    for name, own in columns.items():
+        reader = _from_objects if isinstance(own, Objects) else _from_arrow
+        read[name] = reader(own, as_text=name in secret)
     codes = number_codes(np.array([own.numbers for own in read.values()]).reshape(len(read), rows))
-    for column, own in zip(codes, read.values(), strict=True):
-        if own.words:
-            np.copyto(column, own.hashes, where=own.hashes > 0)
+    for column, found in zip(codes, read.values(), strict=True):
+        if found.words:
+            np.copyto(column, found.hashes, where=found.hashes > 0)
     words = {name: own.words for name, own in read.items() if own.words and name not in secret}
     return Encoded(tuple(read), codes.T, words)
 

@@ -13,9 +13,8 @@ from monitor.events.buffers import from_numpy
 from monitor.events.columns import Columns
 from monitor.events.features.codes import VARIED, Encoded, encode, sole_values
 from monitor.events.features.paths import in_records, in_table
-from monitor.events.messages import Messages
 from monitor.limits import MAX_FEATURES
-from monitor.time import DAY, MINUTE, SECOND
+from monitor.time import DAY, MINUTE
 
 PERIOD = 5 * MINUTE
 PER_PERIOD, PER_DAY = 32, 1024
@@ -24,7 +23,6 @@ day for baselines."""
 
 _INPUT_ROLES = ("amount", "currency")
 """A pattern passes over the fields that have any other role."""
-_THINNED_TO, _WHOLE_UNTIL, _SLOW_PACE = 1 / 32, 1000, 5 * SECOND
 _AT_A_TIME = 4096
 """Events. As Python objects, their inputs take some 50 bytes each."""
 
@@ -50,13 +48,17 @@ def read_samples(
     state = mix(events.offset.astype(np.uint64) + 1) + time.astype(np.uint64)
     priority = (mix(mix(state) + np.ascontiguousarray(score).view(np.uint64)) >> 1).view(np.int64)
     is_sampled = is_kept(model, time, priority)
-    parts = group_rows([model, group_rows([time // PERIOD]).of_row * PER_PERIOD // _AT_A_TIME])
+    periods = group_rows([model, time // PERIOD])
+    sampled_so_far = periods.sum(is_sampled).cumsum().astype(int)[periods.of_row]
+    parts = group_rows([model, sampled_so_far // _AT_A_TIME])
     for part, example in enumerate(parts.example):
         own = np.flatnonzero(parts.of_row == part)
         kept, others = own[is_sampled[own]], own[~is_sampled[own]]
         inputs = _read(columns, rows[kept], config)
         sole = [_by_period(inputs, time[kept])]
-        varied = set(compress(inputs.names, (sole[0].codes == VARIED).all(axis=0)))
+        # What varies in the sample need not be read of the other events.
+        has_others = np.isin(sole[0].time // PERIOD, time[others] // PERIOD)
+        varied = set(compress(inputs.names, (sole[0].codes[has_others] == VARIED).all(axis=0)))
         for start in range(0, len(others), _AT_A_TIME):
             some = others[start : start + _AT_A_TIME]
             sole.append(_by_period(_read(columns, rows[some], config, varied), time[some]))
@@ -94,23 +96,3 @@ def _by_period(inputs: Encoded, time: Ints) -> SoleValues:
     periods, events = np.unique(time // PERIOD, return_counts=True)
     codes = sole_values(inputs.codes, time // PERIOD)
     return SoleValues(time=periods * PERIOD, events=events, names=inputs.names, codes=codes)
-
-
-class Thinning:
-    """Which messages of a topic may have their inputs read: one in 32 by its offset, the first
-    thousand of a partition, and about one in five seconds where that is more."""
-
-    def __init__(self) -> None:
-        self._latest: dict[str, int] = {}
-
-    def eligible(self, messages: Messages) -> Bools:
-        time, partition = messages.time, messages.partition
-        pause = np.diff(time, prepend=0)
-        starts = np.flatnonzero(np.diff(partition.codes, prepend=-1))
-        for first, end in zip(starts, [*starts[1:], len(time)], strict=True):
-            name = partition.names[partition.codes[first]]
-            pause[first] = time[first] - self._latest.get(name, time[first])
-            self._latest[name] = time[end - 1]
-        draw = mix(~messages.offset.astype(np.uint64)) / 2.0**64
-        chosen: Bools = draw < np.maximum(pause / _SLOW_PACE, _THINNED_TO)
-        return chosen | (messages.offset < _WHOLE_UNTIL)
