@@ -143,8 +143,11 @@ def by_partition(rows: Rows) -> Iterator[tuple[str, Ints | slice]]:
 
 
 def latest_of(times: Ints) -> Times:
-    highest = np.partition(times, -_KEPT)[-_KEPT:] if len(times) > _KEPT else times
-    return sorted(time for time in highest.tolist() if time > UNDATED)
+    if len(times) > _KEPT:
+        # Times mostly rise or fall, so one of the ends rules out nearly all.
+        least = max(times[:_KEPT].min(), times[-_KEPT:].min())
+        times = np.partition(np.append(times[times > least], [least] * _KEPT), -_KEPT)[-_KEPT:]
+    return sorted(time for time in times.tolist() if time > UNDATED)
 
 
 def _earliest(times: Ints) -> Times:
