@@ -64,7 +64,8 @@ class Context:
 
     def until(self, end: int) -> Buckets:
         rows = self.over_time("outcomes")
-        rows = rows.take((rows["bucket"] >= self.final.start) & (rows["bucket"] < end))
+        within = (rows["bucket"] >= self.final.start) & (rows["bucket"] < end)
+        rows = rows.take(within & (rows["events"] != 0))
         starts, bucket = np.unique(rows["bucket"], return_inverse=True)
         cell = (2 * rows["truth"].astype(int) + rows["flagged"]) * len(starts) + bucket
         return Buckets(starts, sum_into((len(Outcome), len(starts)), cell, rows["events"]))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
-from monitor.arrays import Floats
+from monitor.arrays import Floats, ratio
 from monitor.doubts.checks import Context, Grounds, check
 from monitor.events.batch import DEFAULT_MODEL, Truth
 from monitor.events.reasons import BIASING_SHARE, HANDFUL, REASONS, TOMBSTONE
@@ -58,11 +58,15 @@ def events_rejected(context: Context) -> Iterator[Grounds]:
             rows and rows.take(rows.keys.get("flagged", 0 * rows["bucket"]) == 1), "events"
         )
 
+        unmatched = _unmatched_for_each_fraud(context)
+
         def losses(*span: int) -> Iterator[Loss]:
             # What cannot be read names no model, so each bears a part by its traffic.
             part = kept(*span) / kept_by_all(*span) if kept_by_all(*span) else 1
             yield "events", lost(*span) + part * lost_by_any(*span), kept(*span)
             yield "frauds", lost_frauds(*span), frauds(*span)
+            # With late labels, a rejected fraud shows only as a label that finds no prediction.
+            yield "likely frauds", min(lost(*span), unmatched * frauds(*span)), frauds(*span)
             yield "events that may have been flagged", strays(*span), flagged(*span)
 
         yield from _findings(context, rejects, losses)
@@ -132,7 +136,7 @@ def _findings(
         start, end = buckets(spoiled[0]).start, max(span.end for span in spoiled) + delay
         rejects = rejects.take((rejects["bucket"] >= start) & (rejects["bucket"] < end))
         words = str(evidence(spoiled[0]))
-        counts = rejects["frauds" if "fraud" in words else "events"]
+        counts = rejects["frauds" if "fraud" in words and rejects["frauds"].any() else "events"]
         reason = str(rejects.names["reason"][np.bincount(rejects["reason"], counts).argmax()])
         fix = f"Check {_SETTINGS[reason]}" if reason in _SETTINGS else "Mend the producer"
         first, last = (int(edge(rejects["bucket"])) for edge in (np.min, np.max))
@@ -142,6 +146,16 @@ def _findings(
             Span(first - delay, layout.bucket(last)[1] if last > UNDATED else FOREVER),
             concerns=lambda span: evidence(span) is not None,
         )
+
+
+def _unmatched_for_each_fraud(context: Context) -> float:
+    """In the third of the fraud labels that has the fewest. The first and the last may be for
+    predictions that were never read."""
+    hours = context.ledger.unmatched_by_time if context.ledger else ()
+    frauds, unmatched = np.array([(0, 0), *((h.frauds, h.unmatched_frauds) for h in hours)]).T
+    third = 3 * (frauds.cumsum() - frauds) // max(frauds.sum(), 1)
+    odds = ratio(np.bincount(third, unmatched), np.bincount(third, frauds - unmatched))
+    return float(np.nan_to_num(np.fmin.reduce(odds)))
 
 
 def _rejects(context: Context, model: str, labels: bool) -> Table:

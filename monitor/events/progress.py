@@ -77,6 +77,9 @@ class Progress:
     dips: dict[str, tuple[Dip, ...]] = field(default_factory=dict)
     """Likewise."""
 
+    labelled_from: dict[str, int] = field(default_factory=dict)
+    """By model, where the labels begin too late for its first predictions."""
+
     def gaps_of(self, model: str) -> tuple[Gap, ...]:
         return self.gaps.get(model, ())
 
@@ -86,9 +89,12 @@ class Progress:
         return replace(self, label_watermark=min(self.label_watermark, *stops)) if stops else self
 
     def incomplete(self, model: str) -> list[tuple[int, int]]:
-        """The periods whose predictions lost labels in a gap that has ended."""
+        """The periods whose predictions lost labels, at the start or in a gap that has ended."""
         lost = (gap for gap in self.gaps_of(model) if gap.overdue and gap.missing)
-        return [(gap.start - (self.maturity or 0), gap.end) for gap in lost if gap.end]
+        periods = [(gap.start - (self.maturity or 0), gap.end) for gap in lost if gap.end]
+        return (
+            [(0, self.labelled_from[model]), *periods] if model in self.labelled_from else periods
+        )
 
     @property
     def mature_until(self) -> int:

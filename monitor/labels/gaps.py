@@ -21,6 +21,7 @@ from monitor.labels.ledger import LabelHour
 from monitor.labels.lulls import Lull, lulls
 from monitor.labels.matching import rise_in_unmatched
 from monitor.labels.maturity import ENOUGH
+from monitor.labels.onset import late_onset
 from monitor.labels.shortfall import CERTAIN, LIKELY, LUCK, SCARCE, SUSPECT, THINNED, WOBBLE, Loss
 from monitor.summaries.tables.cohorts import Count
 from monitor.time import DAY, UNDATED, WEEK
@@ -39,6 +40,7 @@ class Gaps:
         self._key: object = None
         self._gaps: dict[str, tuple[Gap, ...]] = {}
         self._dips: dict[str, tuple[Dip, ...]] = {}
+        self._onsets: dict[str, int] = {}
 
     def joined(self, positions: Mapping[str, Position], hours: Sequence[LabelHour]) -> None:
         """Every label that was read is counted. With no more to read, a topic that is behind the
@@ -50,23 +52,25 @@ class Gaps:
 
     def added_to(self, progress: Progress) -> Progress:
         if not (maturity := progress.maturity):
-            return replace(progress, gaps={}, dips={})
+            return replace(progress, gaps={}, dips={}, labelled_from={})
         delays, read = self._delays, max(progress.label_watermark, self._heard_until)
         now = delays.labelled_until(replace(progress, label_watermark=read))
         if (key := (now, maturity, delays.revision, len(self._hours))) != self._key:
-            self._key, self._gaps, self._dips = key, {}, {}
+            self._key, self._gaps, self._dips, self._onsets = key, {}, {}, {}
             # Labels for predictions that have not been read are unmatched too.
             rise = rise_in_unmatched(self._hours, min(now, progress.watermark))
             for model in delays.models:
-                cells = delays.cells_of(model)
-                found = (
-                    [*_find(Traffic(delays, model, cells, maturity), rise, now)] if cells else []
-                )
+                if not (cells := delays.cells_of(model)):
+                    continue
+                traffic = Traffic(delays, model, cells, maturity)
+                found = [*_find(traffic, rise, now)]
+                if onset := late_onset(traffic):
+                    self._onsets[model] = onset
                 if gaps := tuple(own for own in found if isinstance(own, Gap)):
                     self._gaps[model] = gaps
                 if dips := tuple(own for own in found if isinstance(own, Dip)):
                     self._dips[model] = dips
-        return replace(progress, gaps=self._gaps, dips=self._dips)
+        return replace(progress, gaps=self._gaps, dips=self._dips, labelled_from=self._onsets)
 
 
 def _find(traffic: Traffic, rise: Loss | None, now: int) -> Iterator[Gap | Dip]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from monitor.arrays import Hashes, Ints, group_rows
+from monitor.arrays import Bools, Hashes, Ints, group_rows
 from monitor.config.settings import Config
 from monitor.events.batch import BinaryEvents
 from monitor.events.buffers import from_numpy, to_numpy
@@ -21,7 +21,7 @@ from monitor.labels.ledger.steps import changed_steps, corrections, steps_of
 from monitor.labels.ledger.tally import from_feed, tally, tally_delays
 from monitor.summaries.cohort_grid import step_for
 from monitor.summaries.table import Table
-from monitor.time import DAY, UNDATED
+from monitor.time import DAY, HOUR, UNDATED
 
 PASS_ROWS = 200_000
 """The whole rows that a join holds in memory."""
@@ -96,11 +96,12 @@ class Join:
 
         copies = group_rows([ids, text(predictions, "model").codes]).of_row
         new = np.zeros(len(rows), bool)
-        new[np.unique(copies, return_index=True)[1]] = True
+        new[first := np.unique(copies, return_index=True)[1]] = True
         repeat, new = ~new & ~old, new & ~old
         self._repeats.append(rows[repeat])
         self._manifest.predictions -= int(repeat.sum())
         self._manifest.repeated_predictions += int(repeat.sum())
+        self._manifest.clashing_predictions += _clashes(predictions, first[copies], repeat)
         yield from as_counted(predictions.filter(from_numpy(repeat)), -1.0)
 
         unmatched = stands & ~np.isin(label_ids, ids), applied & ~np.isin(label_ids, ids[old])
@@ -126,6 +127,14 @@ class Join:
             (now, new | moved, steps_of(after)),
         ):
             yield from corrections(table.filter(from_numpy(own)), ids[own], steps)
+
+
+def _clashes(predictions: pa.Table, first: Ints, repeat: Bools) -> int:
+    """Not a retry, which comes within moments, nor an export's copy, which only rounds the score,
+    nor a later scoring of the same amount."""
+    time, score, amount = (column(predictions, name) for name in ("time", "score", "amount"))
+    other = (abs(time - time[first]) > HOUR) & (abs(score - score[first]) > 0.001)
+    return int((repeat & other & (amount != amount[first])).sum())
 
 
 def _numbered(values: pa.Array) -> Ints:

@@ -35,6 +35,8 @@ class LedgerStats:
 
     predictions: int
     repeated_predictions: int
+    clashing_predictions: int
+    """The repeats that have another time and score than the first with their id."""
     expired_predictions: int
     """Not counted: they came for a period that was already pruned, and may be repeats."""
     labels: int
@@ -226,6 +228,7 @@ class Ledger:
         return LedgerStats(
             predictions=manifest.predictions,
             repeated_predictions=manifest.repeated_predictions,
+            clashing_predictions=manifest.clashing_predictions,
             expired_predictions=manifest.expired_predictions,
             labels=manifest.labels,
             unmatched_labels=manifest.unmatched_labels,

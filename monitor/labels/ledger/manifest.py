@@ -60,6 +60,7 @@ class Manifest(Struct, kw_only=True):
     """By model: the first and the last time of each run of deleted predictions."""
     predictions: int = 0
     repeated_predictions: int = 0
+    clashing_predictions: int = 0
     expired_predictions: int = 0
     labels: int = 0
     unmatched_labels: int = 0
