@@ -62,6 +62,8 @@ def test_a_large_input_is_searched_if_its_first_rows_repeat(tmp_path, monkeypatc
     assert ("ids_repeat" in reasons(report_on(Config(), [path])["models"]["default"])) == (
         copies > 0
     )
+    (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, table.to_pylist())))
+    assert report_on(Config(), [path])["events"]["accepted"] == len(table)
     decoder, rows = Decoder(Config()), np.arange(len(table))
     values = pa.array([json.dumps(row).encode() for row in table.to_pylist()], pa.large_binary())
     messages = Messages(

@@ -77,10 +77,6 @@ class File:
         labels = self._labels
         return wanted(self._config, predictions=not labels, labels=labels, bulk=self._is_bulk())
 
-    @property
-    def _columns(self) -> list[str]:
-        return self._names if self._labels else in_tables(self._names, self._config)
-
     def _is_bulk(self) -> bool:
         """It is large, and its first ids give no reason to read the rest."""
         config = self._config
@@ -95,7 +91,7 @@ class File:
         config, rows, seen = self._config, 0, set[str]()
         dates = [DateSpelling(n, config.files.date_format, date_order) for n in self._timestamps]
         with self._blamed():
-            for part in self._parts(self._columns):
+            for part in self._parts(self._names):
                 if not rows and self._is_no_data(part):
                     break
                 rows += part.columns.rows
@@ -115,7 +111,7 @@ class File:
 
     def timestamps(self) -> Iterator[pa.Array]:
         with self._blamed():
-            columns = (part.columns.values for part in self._parts(self._columns))
+            columns = (part.columns.values for part in self._parts(self._names))
             yield from (own[name] for own in columns for name in self._timestamps if name in own)
 
     def fields(self) -> list[str]:
@@ -160,9 +156,12 @@ class File:
         }
         return replace(columns, values=constants | columns.values)
 
-    def _parts(self, names: Sequence[str]) -> Iterator[Part]:
+    def _parts(self, names: list[str]) -> Iterator[Part]:
+        # Records are kept whole, so only a table needs patterns to read what they name.
+        paths = [name for name in names if not isinstance(name, Pattern)]
+        names = names if self._labels else in_tables(names, self._config)
         if self._live:
-            yield from read_json(lines(pipe_blocks(sys.stdin.fileno())), self._names)
+            yield from read_json(lines(pipe_blocks(sys.stdin.fileno())), paths)
         elif self._path.is_dir():
             yield from read_delta(self._path, names)
         else:
@@ -173,11 +172,11 @@ class File:
                 elif file.peek(4).startswith(b"Obj\x01"):
                     from monitor.inputs.files.avro_files import read_avro
 
-                    yield from read_avro(file, [n for n in names if not isinstance(n, Pattern)])
+                    yield from read_avro(file, paths)
                 elif _is_orc(file):
                     yield from read_orc(str(self._path), names)
                 else:
-                    yield from self._text_parts(self._blocks(file), names)
+                    yield from self._text_parts(self._blocks(file), paths, names)
 
     def _note_share(self, share: float) -> None:
         self.share_read = share
@@ -189,13 +188,15 @@ class File:
                 self._note_share(min(1.0, file.tell() / size))
             yield block
 
-    def _text_parts(self, blocks: Iterator[bytes], names: Sequence[str]) -> Iterator[Part]:
+    def _text_parts(
+        self, blocks: Iterator[bytes], paths: list[str], names: Sequence[str]
+    ) -> Iterator[Part]:
         first = next(blocks, b"")
         start, blocks = first[:65536], chain([first], blocks)
         split = objects if _JSON_OBJECTS.match(start) else lines
         if split is objects or _JSON_LINE.match(start) or _JSON_NAME.search(self._path.name):
             self._is_json = True
-            return read_json(split(blocks), self._names)
+            return read_json(split(blocks), paths)
         numbers = NumberSpelling(self._config)
         parts = read_csv(lines(blocks), names, self._config.files.columns)
         return (part._replace(columns=numbers.plain(part.columns)) for part in parts)
