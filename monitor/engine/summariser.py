@@ -12,7 +12,10 @@ from monitor.summaries.summary import summarise
 
 MOST_EVENTS = 1_000_000
 MOST_BATCHES = 50
+_FEW = 4
+"""Batches that are not worth handing to another thread."""
 _UNDER_WAY = 2
+"""Enough to keep the second core busy. Each holds a batch, or a summary as large."""
 
 
 class Summariser:
@@ -35,7 +38,7 @@ class Summariser:
 
     def drain(self) -> None:
         """Applies everything. Then no batch is held, and its memory may be reused."""
-        while len(self._waiting) > 2 * _UNDER_WAY:
+        while len(self._waiting) > _FEW:
             self._hand_over()
         self._apply_until(0)
         while self._waiting:
@@ -53,7 +56,7 @@ class Summariser:
         delta, batch = self._waiting.popleft()
         source = self._source_of(batch) if batch else None
         self._under_way.append(self._thread.submit(_summarised, delta, source))
-        self._apply_until(2 * _UNDER_WAY)
+        self._apply_until(_UNDER_WAY)
 
     def _apply_until(self, left: int) -> None:
         while len(self._under_way) > left:
