@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Hashes = NDArray[np.uint64]
 Ints = NDArray[np.signedinteger[Any]]
+
+_LANES, _LARGE_GROUP, _MANY_ROWS = 4, 100, 10_000
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
@@ -69,19 +72,25 @@ class Groups(NamedTuple):
 
     of_row: Ints
     example: Ints
-    """One row of each group."""
+    """The last row of each group."""
 
     def sum(self, values: Array) -> Floats:
-        return sum_into(self.example.shape, self.of_row, values)
+        return self.sums({"": values})[""]
 
     def sums(self, columns: Mapping[str, Array]) -> dict[str, Floats]:
         """An array that stands under several names is summed once, and one of zeros not at all."""
-        distinct = {id(column): column for column in columns.values()}
-        nothing = np.zeros(len(self.example))
-        sums = {
-            key: self.sum(column) if len(column) and (column[0] or column.any()) else nothing
-            for key, column in distinct.items()
-        }
+        rows, count = len(self.of_row), len(self.example)
+        # Adding to a sum has to wait for the addition before. So large groups get several sums.
+        lanes = _LANES if rows > max(_LARGE_GROUP * count, _MANY_ROWS) else 1
+        cell = (
+            self.of_row
+            if lanes == 1
+            else self.of_row + np.tile(count * np.arange(lanes), rows // lanes + 1)[:rows]
+        )
+        sums = dict.fromkeys(map(id, columns.values()), np.zeros(count))
+        for key, column in {id(column): column for column in columns.values()}.items():
+            if rows and (column[0] or column.any()):
+                sums[key] = reduce(np.add, sum_into((lanes, count), cell, column))
         return {name: sums[id(column)] for name, column in columns.items()}
 
 
@@ -100,16 +109,16 @@ def group_rows(keys: Sequence[Array]) -> Groups:
     for key in keys:
         digit, base = _digits(key, small)
         if span * base >= 2**62:
-            packed, span = _ranks(packed, span, small)
+            packed, example = _by_sorting(packed)
+            span = len(example)
         if base > 1:
             if span > 1:
                 packed *= base
             packed += digit
             span *= base
-    of_row, count = _ranks(packed, span, small)
-    example = np.empty(count, np.intp)
-    example[of_row] = np.arange(rows)
-    return Groups(of_row, example)
+    if span == 1:
+        return Groups(packed, np.array([rows - 1]))
+    return _by_sorting(packed) if span > small else _by_indexing(packed, span)
 
 
 def sort_within(groups: Ints, values: Ints) -> tuple[Ints, Ints]:
@@ -168,25 +177,24 @@ def _digits(key: Array, small: int) -> tuple[Ints, int]:
         return np.subtract(key, low, dtype=np.intp), high - low + 1
     # Times come in long runs, and only the first of each has to be sorted.
     starts = np.flatnonzero(changes(key))
-    rank, count = _sorted_ranks(key[starts])
-    return np.repeat(rank, np.append(starts[1:], len(key)) - starts), count
+    runs = _by_sorting(key[starts])
+    return np.repeat(runs.of_row, np.append(starts[1:], len(key)) - starts), len(runs.example)
 
 
-def _ranks(packed: Ints, span: int, small: int) -> tuple[Ints, int]:
-    if span > small:
-        return _sorted_ranks(packed)
-    present = np.zeros(span, bool)
-    present[packed] = True
-    used = np.flatnonzero(present)
+def _by_indexing(values: Ints, span: int) -> Groups:
+    last = np.zeros(span, np.int32)
+    last[values] = np.arange(1, len(values) + 1, dtype=np.int32)
+    used = np.flatnonzero(last > 0)
+    example = np.subtract(last[used], 1, dtype=np.intp)
     if len(used) == span:
-        return packed, span
-    rank = np.empty(span, np.intp)
-    rank[used] = np.arange(len(used))
-    return rank[packed], len(used)
+        return Groups(values, example)
+    number = np.empty(span, np.intp)
+    number[used] = np.arange(len(used))
+    return Groups(number[values], example)
 
 
-def _sorted_ranks(values: Ints) -> tuple[Ints, int]:
+def _by_sorting(values: Ints) -> Groups:
     order, ordered = sort_within(np.zeros(1, np.intp), values)
-    rank = np.empty(len(values), np.intp)
-    rank[order] = np.cumsum(changes(ordered)) - 1
-    return rank, int(rank[order[-1]]) + 1
+    begins, of_row = changes(ordered), np.empty(len(values), np.intp)
+    of_row[order] = np.cumsum(begins) - 1
+    return Groups(of_row, order[np.append(np.flatnonzero(begins)[1:], len(values)) - 1])

@@ -44,12 +44,12 @@ def compact(table: Table) -> Table:
     budgets = np.array([SEGMENT_BINS if series.field else MODEL_BINS for series in table.series])
     budget = budgets[table["series"][histograms.example]]
     opens_bin = _bin_openings(low, high, np.bincount(histograms.of_row), budget)
-    starts = np.flatnonzero(opens_bin)
 
     bin_of = np.empty(len(table), np.intp)
     bin_of[order] = np.cumsum(opens_bin)
     cells = group_rows([bin_of, table["truth"], table["magnitude"]])
     bins = bin_of[cells.example] - 1
+    starts = np.flatnonzero(opens_bin)
     highest = np.full(len(starts) + 1, np.iinfo(np.int64).min)
     np.maximum.at(highest, bin_of, table["high"])
     keys = {key: table[key][cells.example] for key in (*owners, "truth", "magnitude")}
