@@ -116,7 +116,7 @@ def _longest_normal(slots: Ints, counts: Floats, known_for: int) -> int:
     pauses = np.diff(slots)
     longest = np.argsort(pauses, kind="stable")[::-1][:_FEW_PAUSES]
     if not len(longest):  # What may be one card's labels says nothing about the next.
-        return MEMORY if counts.sum() <= _LARGEST_BURST else 0
+        return _LONGEST if counts.sum() <= _LARGEST_BURST else 0
     # One long pause was an outage. Two are a habit, once there has been time for two.
     habit = longest[1] if known_for >= _TWO_WEEKENDS and len(longest) == _FEW_PAUSES else longest[0]
     resumed = np.exp(2j * np.pi * (slots[longest + 1] % DAY) / DAY)
