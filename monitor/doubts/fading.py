@@ -74,10 +74,9 @@ def _fade(context: Context) -> _Fade | None:
     # Labels with a fixed delay end in a step too, though they are rarer.
     at_once = in_a_step[scarce > 0].max() - 1
     as_a_fade = max(_on_a_delay_curve(starts, events, misses) / unit, at_once)
-    if (
-        as_a_fade < max(in_a_step[cut] - LIKELY, LIKELY)
-        or caught[cut] > _SURGE * usually_caught[cut]
-    ):
+    surged = caught[cut] > _SURGE * usually_caught[cut]
+    # A step to a lower level, and not to none, is no fade.
+    if surged or as_a_fade < max(in_a_step[cut] - LIKELY, LIKELY):
         return None
     # A better model would have caught what it no longer misses.
     gain, bursts = usually_missed - missed, dispersion(catches, events)
@@ -85,8 +84,8 @@ def _fade(context: Context) -> _Fade | None:
     if (of_the_labels := as_a_fade - as_a_model[gain > 0].max()) < -LIKELY:
         return None
     # A stream is looked at again and again, so chance gets more tries.
-    again = scarce.max() >= CERTAIN and of_the_labels >= LIKELY
-    sure = of_the_labels >= SUSPECT if context.progress.finished else again
+    certain = scarce.max() >= CERTAIN and of_the_labels >= LIKELY
+    sure = of_the_labels >= SUSPECT if context.progress.finished else certain
     start, end = int(starts[cuts[cut]]), int(starts[-1])
     longer = _TAIL * max(end - start, 1)
     dip = Dip(end - longer, None, float(before[0, cut] / before[1, cut]))

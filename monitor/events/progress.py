@@ -36,9 +36,9 @@ class Gap:
     kind: str
     start: int
     end: int | None
-    overdue: int | None
+    overdue: int | None = None
     """When it became longer than normal. None while it may be a pause, or the model's doing."""
-    missing: int
+    missing: int = 0
     """About how many labels. 0 once they have come after all."""
 
 
@@ -49,7 +49,7 @@ class Dip(NamedTuple):
     start: int
     end: int | None
     former_odds: float
-    """Misses for each catch, before it."""
+    """Misses for each catch, before it. 0 where catches get no labels."""
 
 
 @dataclass(frozen=True, kw_only=True)

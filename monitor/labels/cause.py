@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.arrays import Bools, Floats, quotient
-from monitor.labels.flow import Flow, Traffic
+from monitor.labels.flow import Flow
 from monitor.labels.runs import cumulative, evidence_of_less, lowest_run
 from monitor.labels.shortfall import CERTAIN, stayed_level
 from monitor.summaries.tables.cohorts import Count
@@ -21,15 +21,17 @@ _STRAYS = 0.02
 
 class Cause(NamedTuple):
     by_age: float
+    """From which cohorts lack their labels."""
     by_others: float
+    """From whether the other kinds have moved to match."""
 
 
-def cause_of(traffic: Traffic, kind: Count, lost: Flow, until: int, now: int) -> Cause:
+def cause_of(lost: Flow, until: int, now: int) -> Cause:
     """For the lull from `lost.at` to `until`."""
+    traffic, kind = lost.traffic, lost.kind
     # After a batch, what was known lies between two shares. Ages count as far as both agree.
     (one, changed, kept), (other, _, _) = (
-        _by_age(lost, share, until, now, traffic.maturity)
-        for share in (lost.share(lost.at), lost.most)
+        _by_age(lost, share, until, now) for share in (lost.share(lost.at), lost.most)
     )
 
     def level(witness: Count, sign: int) -> float:
@@ -47,18 +49,15 @@ def cause_of(traffic: Traffic, kind: Count, lost: Flow, until: int, now: int) ->
     return Cause(float(np.median([one, 0, other])), max(others, -2 * CERTAIN))
 
 
-def _by_age(
-    flow: Flow, before: Floats, until: int, now: int, maturity: int
-) -> tuple[float, Bools, float]:
+def _by_age(flow: Flow, before: Floats, until: int, now: int) -> tuple[float, Bools, float]:
     """How much better the lull fits as a stretch of arrivals than as any run of cohorts. Also the
     run that fits best, and the share of its labels that it kept."""
     by_the_end, by_now = (np.maximum(flow.share(time), before) for time in (until, now))
     sums = cumulative(flow.known(now) * flow.whole, flow.final * by_now * flow.whole)
     lull = np.array([flow.known(until) - flow.known(flow.at), flow.final * (by_the_end - before)])
-    firsts, lasts = (
-        np.arange(flow.cohorts.searchsorted(edge - maturity), flow.cohorts.searchsorted(edge) + 1)
-        for edge in (flow.at, until)
-    )
+    # A model that changed more than a maturity before an edge would not show there.
+    edges = flow.cohorts.searchsorted(np.array([[flow.at], [until]]) - [flow.traffic.maturity, 0])
+    firsts, lasts = (np.arange(earliest, latest + 1) for earliest, latest in edges)
     of_model, first, last = lowest_run(sums, firsts, lasts[-1:] if until == now else lasts)
     of_feed = float(evidence_of_less(lull @ flow.whole, sums[:, -1]))
     # A feed can fail after the model has changed. Each cohort by itself shows that.

@@ -51,7 +51,8 @@ class Flow:
 
     def __init__(self, traffic: Traffic, kind: Count, at: int, until: int) -> None:
         delays, self.cohorts = traffic.delays, traffic.cohorts
-        self._traffic, (self._cells, self._wait) = traffic, traffic.labels(kind)
+        self.traffic, self.kind = traffic, kind
+        self._cells, self._wait = traffic.labels(kind)
         heard = np.unique(self._cells["known"][self._cells["known"] < at]) + delays.step
         self.at = int(heard[-1]) if len(heard) else at
         pauses = np.diff(heard, prepend=self.cohorts[0] + self._wait)[-_RECENT_PAUSES:]
@@ -73,17 +74,22 @@ class Flow:
         """By cohort: how many it will get at the usual rate."""
 
     def known(self, at: int) -> Floats:
-        return self._traffic.by_cohort(self._cells.take(self._cells["known"] < at))
+        return self.traffic.by_cohort(self._cells.take(self._cells["known"] < at))
 
     def share(self, at: int) -> Floats:
         """By cohort: how much of its labels is due by then."""
-        age = (at - self._wait - 1 - self.cohorts) // self._traffic.delays.step
+        age = (at - self._wait - 1 - self.cohorts) // self.traffic.delays.step
         return np.where(age < 0, 0, self._curve[age.clip(0, len(self._curve) - 1)])
+
+    @property
+    def arrivals(self) -> Table:
+        """By `known`."""
+        return self._cells.take(self._cells["known"] < self.at).summed("known")
 
     def exposure(self, times: Ints) -> Floats:
         """By each of the times: the predictions so far, each with the share that is due."""
-        lags = self._wait + self._traffic.delays.step * np.arange(len(self._curve))
-        volume = np.r_[0, self._traffic.volume.cumsum()]
+        lags = self._wait + self.traffic.delays.step * np.arange(len(self._curve))
+        volume = np.r_[0, self.traffic.volume.cumsum()]
         made: Floats = volume[np.searchsorted(self.cohorts, times[:, None] - lags)]
         return made @ np.diff(self._curve, prepend=0)
 

@@ -8,9 +8,7 @@ silence to end, and for misses that only thinned, a dip, their intervals hold ei
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from monitor.arrays import Floats
+from monitor.arrays import quotient
 from monitor.events.messages import topic_of
 from monitor.events.policy import Policy
 from monitor.events.progress import Dip, Gap, Position, Progress
@@ -19,10 +17,10 @@ from monitor.labels.delays import Delays, Wait
 from monitor.labels.flow import Flow, Traffic
 from monitor.labels.ledger import LabelHour
 from monitor.labels.lulls import Lull, lulls
-from monitor.labels.matching import rise_in_unmatched
+from monitor.labels.matching import Loss, rise_in_unmatched
 from monitor.labels.maturity import ENOUGH
 from monitor.labels.onset import late_onset
-from monitor.labels.shortfall import CERTAIN, LIKELY, LUCK, SCARCE, SUSPECT, THINNED, WOBBLE, Loss
+from monitor.labels.shortfall import CERTAIN, LIKELY, LUCK, SCARCE, SUSPECT, THINNED, WOBBLE
 from monitor.summaries.tables.cohorts import Count
 from monitor.time import DAY, UNDATED, WEEK
 
@@ -84,9 +82,9 @@ def _find(traffic: Traffic, rise: Loss | None, now: int) -> Iterator[Gap | Dip]:
     needless = Policy.of(delays.config).silence_is_legit
     for kind in (own for own in _NAMES if not (needless and own == Count.FALSE_ALARM)):
         wait = delays.waits(traffic.model).setdefault(_NAMES[kind], Wait(first, first))
-        judged_until = 0
-        for lull in lulls(traffic, kind, wait, now):
-            if lull.start >= judged_until and (found := _judge(traffic, kind, lull, now)):
+        flow, judged_until = Flow(traffic, kind, now, now), 0
+        for lull in lulls(flow, wait, now):
+            for found in _judge(flow, lull, now) if lull.start >= judged_until else ():
                 judged_until = (lull.end or now) if isinstance(found, Gap) else judged_until
                 yield found
 
@@ -104,57 +102,53 @@ def _ids_changed(traffic: Traffic, rise: Loss, now: int) -> bool:
     return False
 
 
-def _judge(traffic: Traffic, kind: Count, lull: Lull, now: int) -> Gap | Dip | None:
-    start, end, overdue = lull
+def _judge(present: Flow, lull: Lull, now: int) -> Iterator[Gap | Dip]:
+    traffic, kind, (start, end, overdue) = present.traffic, present.kind, lull
     flow, until = Flow(traffic, kind, start, start), end or now
+    flow.unit = max(flow.unit, present.unit)  # Later labels show better how large the bursts are.
     due, arrived = flow.since(until)
     came, expected = float(arrived.sum()), float(flow.final @ due)
     silent, evidence = came <= SCARCE * expected, flow.shortfall(came, expected, THINNED)
-    if end:  # Later labels show better how large the bursts are.
-        evidence *= min(flow.unit / Flow(traffic, kind, now, now).unit, 1)
-    waiting = Gap(
-        kind=_NAMES[kind],
-        # The last step that had labels may have had only some.
-        start=start - traffic.delays.step,
-        end=end,
-        overdue=None,
-        missing=0,
-    )
+    # The last step that had labels may have had only some.
+    pause = Gap(kind=_NAMES[kind], start=start - traffic.delays.step, end=end)
     if evidence < (CERTAIN if end else SUSPECT if silent else LIKELY):
-        unheard = kind == Count.MISSED and not (end or came)
-        return waiting if unheard and _may_be_due(traffic, flow, due, now) else None
-    by_age, by_others = cause_of(traffic, kind, flow, until, now)
+        if kind == Count.MISSED and not (end or came) and _may_be_due(flow, expected, now):
+            yield pause
+        return
+
+    by_age, by_others = cause_of(flow, until, now)
     # A part of the missed fraud can end with no more being caught.
     of_the_feed = by_age + (by_others if silent else min(by_others, 0))
-    if of_the_feed < -LIKELY:
-        return None
     lasting = not end and now - start > min(traffic.maturity, WEEK) and flow.cohorts[-1] >= start
-    if lasting and not came:  # Nobody should have to wait for ever for a witness.
-        of_the_feed += min(_NEVER_PERFECT * expected / flow.unit, LIKELY)
+    # Nobody should have to wait for ever for a witness.
+    suspicion = (lasting and not came) * min(_NEVER_PERFECT * expected / flow.unit, LIKELY)
     # A backlog comes soon after the feed is back.
     owed, paid = flow.since(min(2 * until - start, now))
     lost = (flow.final * owed - paid)[flow.cohorts < until].sum() > (expected - came) / 2
-    if evidence >= CERTAIN and of_the_feed >= LIKELY and (silent or lost):
+
+    if evidence >= CERTAIN and of_the_feed + suspicion >= LIKELY and (silent or lost):
         if not silent:  # The rest may come in a weekly export.
             overdue = max(overdue, start + min(traffic.maturity, WEEK + DAY))
         missing = round(expected - came) if lost else 0
-        return replace(waiting, overdue=overdue if overdue < until else None, missing=missing)
-    if silent and not (end or (lasting and came)):
-        return waiting
-    caught = Flow(traffic, Count.CAUGHT, start, start).final.sum()
-    if kind == Count.MISSED and lost and caught and of_the_feed > -SUSPECT:
-        return Dip(start - traffic.maturity, end, float(flow.final.sum() / caught))
-    return waiting if silent and end else None
+        yield replace(pause, overdue=overdue if overdue < until else None, missing=missing)
+        return
+    # A better model leaves a trickle too, and that has no end to wait for.
+    if silent and of_the_feed > -LIKELY and not (lasting and came):
+        yield pause
+        if not end:
+            return
+    if kind == Count.MISSED and lost and of_the_feed + suspicion > -(LIKELY if silent else SUSPECT):
+        caught = Flow(traffic, Count.CAUGHT, start, start).final.sum()
+        yield Dip(start - traffic.maturity, end, float(quotient(flow.final.sum(), caught)))
 
 
-def _may_be_due(traffic: Traffic, misses: Flow, due: Floats, now: int) -> bool:
-    """Too few misses to prove a stop are too few to rule one out. Where catches go on, the windows
-    wait if misses would be due at the highest rate that the past allows."""
-    confirmed = np.unique(traffic.labels(Count.CAUGHT)[0]["known"])
-    if np.count_nonzero(confirmed < now) < ENOUGH:
+def _may_be_due(misses: Flow, expected: float, now: int) -> bool:
+    """Too few misses to prove a stop are too few to rule one out. The windows wait if some would
+    be due at the highest rate that the past allows, unless all labels are a mere handful."""
+    traffic, caught = misses.traffic, Flow(misses.traffic, Count.CAUGHT, now, now)
+    if len(caught.arrivals) < ENOUGH:
         return False
     if not misses.total:  # In the end, the doubt `misses_unseen` takes over.
-        caught = Flow(traffic, Count.CAUGHT, now, now)
         mature = caught.known(now)[caught.cohorts < now - traffic.maturity].sum()
         return Policy.of(traffic.delays.config).silence_is_legit and mature < LUCK * caught.unit
-    return bool(misses.final @ due * (1 + 2 * misses.unit / misses.total) >= SUSPECT)
+    return expected * (1 + 2 * misses.unit / misses.total) >= SUSPECT

@@ -7,11 +7,10 @@ import numpy as np
 
 from monitor.arrays import Floats, Ints, quotient
 from monitor.labels.delays import Wait
-from monitor.labels.flow import Flow, Traffic
+from monitor.labels.flow import Flow
 from monitor.labels.rhythm import LEAST_SLOTS, MARGIN, MEMORY, Rhythm
 from monitor.labels.runs import changes, cumulative
 from monitor.labels.shortfall import LIKELY, THINNED, dispersion
-from monitor.summaries.tables.cohorts import Count
 from monitor.time import DAY, WEEK
 
 
@@ -22,11 +21,10 @@ class Lull(NamedTuple):
     """When it was, or will be, longer than the kind's own rhythm allows."""
 
 
-def lulls(traffic: Traffic, kind: Count, wait: Wait, now: int) -> Iterator[Lull]:
+def lulls(flow: Flow, wait: Wait, now: int) -> Iterator[Lull]:
     """The earliest first. They may overlap, so that one that proves to be the model's doing does
     not hide a later one."""
-    cells, step = traffic.labels(kind)[0], traffic.delays.step
-    arrivals = cells.take(cells["known"] < now).summed("known")
+    traffic, arrivals, step = flow.traffic, flow.arrivals, flow.traffic.delays.step
     heard = arrivals.keys.get("known", np.zeros(0, np.int64))
     for_a_batch = _wait_for_a_batch(wait, heard, now, traffic.maturity)
     if not arrivals:
@@ -35,7 +33,7 @@ def lulls(traffic: Traffic, kind: Count, wait: Wait, now: int) -> Iterator[Lull]
     counts = arrivals["count"]
     least = max(2 * step, min(int(MARGIN * DAY), max(traffic.maturity, LEAST_SLOTS * step)))
     rhythm = Rhythm(heard, None, step, traffic.delays.config.maturity, least, counts)
-    exposure = Flow(traffic, kind, now, now).exposure(np.r_[heard + step, now])
+    exposure = flow.exposure(np.r_[heard + step, now])
     paused = np.flatnonzero(np.diff(heard) > least).tolist()
     paused += [len(heard) - 1] if heard[-1] + step < now else []
     runs = {*((last, last + 1) for last in paused), *_falls(counts, exposure)}

@@ -1,15 +1,24 @@
 """When the share of fraud labels that find no prediction went up."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.arrays import quotient
 from monitor.labels.ledger import LabelHour
-from monitor.labels.shortfall import CERTAIN, Loss, dispersion
+from monitor.labels.shortfall import CERTAIN, dispersion
 from monitor.time import UNDATED
 
 _MOST_PERIODS = 200
+
+
+class Loss(NamedTuple):
+    """A period, and how many labels it lacks."""
+
+    start: int
+    end: int | None
+    labels: float
 
 
 def rise_in_unmatched(hours: Sequence[LabelHour], until: int) -> Loss | None:

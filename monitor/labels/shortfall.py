@@ -1,7 +1,5 @@
 """Whether far fewer labels came than were to be expected, and not by chance."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,7 +10,7 @@ CERTAIN = 12.0
 LIKELY = 5.0
 """Enough to choose between two causes of what is certain: wrong less than once in 150 times."""
 SUSPECT = 2.5
-"""Enough for what costs little if it is wrong: to wait, or to widen an interval."""
+"""Enough to wait or to widen an interval, which costs little, or where chance has one try."""
 SCARCE = 0.2
 """Less than this share of the usual is as good as none."""
 THINNED = 0.7
@@ -23,14 +21,6 @@ LUCK = 100
 """So many in a row, with none of the other kind, is more than a good model's luck."""
 _FEW_BURSTS = 10
 """So few periods with labels cannot show that these come in bursts."""
-
-
-class Loss(NamedTuple):
-    """A period, and how many labels it lacks."""
-
-    start: int
-    end: int | None
-    labels: float
 
 
 def shortfall(
@@ -58,10 +48,11 @@ def stayed_level(
 ) -> Floats:
     """The evidence that a count is as expected, and not greater by `gain`. `unit` is its
     dispersion, and `blur` any further error of the expectation."""
-    chance = unit * (expected + 1) * (1 + expected / (learned_from + 1))
+    level = np.maximum(expected, (expected + came) / 2)  # The past may have been low by chance.
+    chance = unit * (level + 1) * (1 + level / (learned_from + 1))
     # A count that is far from both is no further evidence for the nearer one.
-    short = np.clip(gain / 2 - came + expected, -1.5 * abs(gain), 1.5 * abs(gain))
-    return gain * short / (chance + (WOBBLE * expected) ** 2 + blur**2)
+    short = np.clip(gain / 2 - (came - expected), -1.5 * abs(gain), 1.5 * abs(gain))
+    return quotient(gain * short, chance + (WOBBLE * expected) ** 2 + blur**2)
 
 
 def dispersion(counts: Floats, exposure: Floats) -> float:
