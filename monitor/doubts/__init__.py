@@ -12,6 +12,7 @@ from monitor.doubts import (  # noqa: F401
     stopped,
     task,
     unmatched,
+    vanished,
     words,
 )
 from monitor.doubts.checks import CHECKS, Context, find_doubts

@@ -58,15 +58,14 @@ def events_rejected(context: Context) -> Iterator[Grounds]:
             rows and rows.take(rows.keys.get("flagged", 0 * rows["bucket"]) == 1), "events"
         )
 
-        unmatched = _unmatched_for_each_fraud(context)
+        lacking = _lacking_frauds(context, frauds)
 
         def losses(*span: int) -> Iterator[Loss]:
             # What cannot be read names no model, so each bears a part by its traffic.
             part = kept(*span) / kept_by_all(*span) if kept_by_all(*span) else 1
             yield "events", lost(*span) + part * lost_by_any(*span), kept(*span)
             yield "frauds", lost_frauds(*span), frauds(*span)
-            # With late labels, a rejected fraud shows only as a label that finds no prediction.
-            yield "likely frauds", min(lost(*span), unmatched * frauds(*span)), frauds(*span)
+            yield "likely frauds", min(lost(*span), lacking(*span)), frauds(*span)
             yield "events that may have been flagged", strays(*span), flagged(*span)
 
         yield from _findings(context, rejects, losses)
@@ -77,8 +76,7 @@ def labels_rejected(context: Context) -> Iterator[Grounds]:
     """Rejects take a tenth of a window's late labels, or of those that say fraud."""
     if (rejects := _rejects(context, "", labels=True)) and rejects["events"].sum() > HANDFUL:
         delay = context.progress.maturity or 0
-        rows = context.trend["outcomes"]
-        busiest = rows.series[np.bincount(rows["series"], rows["events"]).argmax()].model
+        busiest = _busiest(context)
         # Labels name no model, and several may share them: the busiest shows how many there are.
         kept = _sum(_with_truth(context, Truth.LEGIT, Truth.FRAUD, model=busiest), "events")
         frauds = _sum(_with_truth(context, Truth.FRAUD, model=busiest), "events")
@@ -148,14 +146,31 @@ def _findings(
         )
 
 
-def _unmatched_for_each_fraud(context: Context) -> float:
-    """In the third of the fraud labels that has the fewest. The first and the last may be for
-    predictions that were never read."""
+def _lacking_frauds(context: Context, frauds: Sum) -> Sum:
+    """With late labels, a rejected fraud shows only by its label, which finds no prediction or,
+    for a shadow, only production's."""
+    if context.config.labels and context.config.for_model(context.model).shadow:
+        production = _busiest(context)
+        events, theirs = (
+            _sum(context.trend["outcomes"].of(Series(own)), "events")
+            for own in (context.model, production)
+        )
+        known = _sum(_with_truth(context, Truth.FRAUD, model=production), "events")
+        return lambda a, b: known(a, b) * events(a, b) / max(theirs(a, b), 1) - frauds(a, b)
+    # The first labels and the last may be for predictions that were never read, so the third of
+    # them that has the fewest unmatched ones counts.
     hours = context.ledger.unmatched_by_time if context.ledger else ()
-    frauds, unmatched = np.array([(0, 0), *((h.frauds, h.unmatched_frauds) for h in hours)]).T
-    third = 3 * (frauds.cumsum() - frauds) // max(frauds.sum(), 1)
-    odds = ratio(np.bincount(third, unmatched), np.bincount(third, frauds - unmatched))
-    return float(np.nan_to_num(np.fmin.reduce(odds)))
+    labels, unmatched = np.array([(0, 0), *((h.frauds, h.unmatched_frauds) for h in hours)]).T
+    third = 3 * (labels.cumsum() - labels) // max(labels.sum(), 1)
+    odds = ratio(np.bincount(third, unmatched), np.bincount(third, labels - unmatched))
+    return lambda a, b: float(np.nan_to_num(np.fmin.reduce(odds))) * frauds(a, b)
+
+
+def _busiest(context: Context) -> str:
+    rows = context.trend["outcomes"]
+    if not rows:
+        return context.model
+    return rows.series[np.bincount(rows["series"], rows["events"]).argmax()].model
 
 
 def _rejects(context: Context, model: str, labels: bool) -> Table:

@@ -8,7 +8,6 @@ from monitor.metrics.figures import Fact
 from monitor.summaries.history import Span
 from monitor.time import UNDATED, format_time
 
-_ENOUGH_LABELS = 20
 _LEAST_MATCHED = 0.01
 
 
@@ -19,7 +18,7 @@ def labels_match_nothing(context: Context) -> Iterator[Grounds]:
     if not (ledger and mature and context.policy.silence_is_legit):
         return
     matched = ledger.labels - ledger.unmatched_labels
-    if ledger.labels >= _ENOUGH_LABELS and matched < _LEAST_MATCHED * ledger.labels:
+    if ledger.labels > HANDFUL and matched < _LEAST_MATCHED * ledger.labels:
         yield Grounds(
             f"Hardly any label matches a prediction, so model {context.model!r} would seem to have "
             "had no fraud. Name the fields that hold the same id in both, with "

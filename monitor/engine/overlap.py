@@ -1,7 +1,7 @@
 """Keeps backfilled files and the topic from counting an event twice, where no id can.
 
-An event is known by a fingerprint of its model, its second and its score, which an export leaves
-as they are. Each stored fingerprint cancels one event, so equal events keep their number.
+An event is known by a fingerprint of its model, its second and its score, to as many decimals as
+were first seen. Each stored fingerprint cancels one event, so equal events keep their number.
 """
 
 import zlib
@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from monitor.arrays import Array, Bools, Hashes, Ints, mix
+from monitor.arrays import Array, Bools, Floats, Hashes, Ints, mix
 from monitor.config.settings import Config
 from monitor.errors import InputError
 from monitor.events.batch import Batch, BinaryEvents, Events, RegressionEvents, Text
@@ -23,6 +23,9 @@ TOPIC_FINGERPRINTS = 1_000_000
 
 _LARGEST_SET, _SMALL_SET = 2**20, 2**16
 _MOST_BY_CHANCE = 0.01
+_ROUNDED = range(2, 8)
+"""Decimals. Fewer are a model's own steps, and a narrow float has no more."""
+_SAMPLE, _VARIED = 1000, 20
 
 
 class FingerprintStore(Protocol):
@@ -41,7 +44,7 @@ class Overlap:
         self._earlier = list(counted.sets)
         self._met_by_files: dict[int, Array] = {}
         self._new: list[tuple[Hashes, Ints]] = []
-        self._from_topic = False
+        self._from_topic, self._decimals = False, 0
 
     def new_on_topic(self, batch: Batch, clock: int) -> Batch:
         counted, self._from_topic = self._counted, True
@@ -82,6 +85,7 @@ class Overlap:
             # Where events are so alike that they would match a second later too, none is certain.
             if self._meet(events.take(met), shift=SECOND).sum() > _MOST_BY_CHANCE * len(events):
                 unsure |= met
+            unsure |= ~met & self._among_finer(events)
             if unsure.any():
                 raise _cannot_tell(events.take(unsure))
             self._remember(events := events.take(~met))
@@ -110,6 +114,7 @@ class Overlap:
         if self._from_topic and last and last.from_topic and last.size < _SMALL_SET:
             number -= 1
             self._new.append((self._store[number], np.array(last.period)))
+            self._decimals = max(self._decimals, last.decimals)
         fingerprints, times = (np.concatenate(part) for part in zip(*self._new, strict=True))
         self._store[number], self._new = np.sort(fingerprints), []
         period = (
@@ -117,6 +122,7 @@ class Overlap:
             int(times.max()) // SECOND * SECOND + SECOND - 1,
         )
         sets[number] = FingerprintSet(period, len(fingerprints), self._from_topic)
+        sets[number].decimals, self._decimals = self._decimals, 0
 
     @property
     def _unflushed(self) -> int:
@@ -128,11 +134,22 @@ class Overlap:
 
     def _remember(self, events: Events) -> None:
         if events:
+            self._decimals = max(self._decimals, _decimals(_values(events)[:_SAMPLE]))
             self._new.append(
                 (_fingerprints(events), np.array([events.time.min(), events.time.max()]))
             )
         if self._unflushed >= _LARGEST_SET:
             self.flush()
+
+    def _among_finer(self, events: Events) -> Bools:
+        """Where the events' scores were rounded, those in a period that was counted with more
+        decimals. Their fingerprints cannot match."""
+        values, within = _values(events)[:_SAMPLE], np.zeros(len(events), bool)
+        if (decimals := _decimals(values)) in _ROUNDED and len(np.unique(values)) >= _VARIED:
+            for own in map(self._counted.sets.__getitem__, self._earlier):
+                first, last = own.period
+                within |= (own.decimals > decimals) & (first <= events.time) & (events.time <= last)
+        return within
 
     def _meet(self, events: Events, shift: int = 0) -> Bools:
         """The events that have a stored fingerprint. Unless shifted, they use it up."""
@@ -146,7 +163,8 @@ class Overlap:
                 continue
             bits = own.met if self._from_topic else self._met_by_files.get(number, own.met[:0])
             met = np.zeros(own.size, np.uint8) if shift or not len(bits) else np.unpackbits(bits)
-            places = _unmet_places(self._load(number), met, _fingerprints(events.take(rows), shift))
+            wanted = _fingerprints(events.take(rows), shift, own.decimals)
+            places = _unmet_places(self._load(number), met, wanted)
             found[rows[places >= 0]] = met[places[places >= 0]] = True
             if self._from_topic:
                 own.met = np.packbits(met)
@@ -155,11 +173,19 @@ class Overlap:
         return found
 
 
-def _fingerprints(events: Events, shift: int = 0) -> Hashes:
+def _values(events: Events) -> Floats:
     if isinstance(events, BinaryEvents):
-        value = np.where(np.isnan(events.score), events.flagged, events.score)
-    else:
-        value = events.prediction if isinstance(events, RegressionEvents) else 0 * events.weight
+        return np.where(np.isnan(events.score), events.flagged, events.score)
+    return events.prediction if isinstance(events, RegressionEvents) else 0 * events.weight
+
+
+def _decimals(values: Floats) -> int:
+    enough = (n for n in range(_ROUNDED.stop) if np.array_equal(values.round(n), values))
+    return next(enough, _ROUNDED.stop)
+
+
+def _fingerprints(events: Events, shift: int = 0, decimals: int = 0) -> Hashes:
+    value = _values(events).round(decimals) if decimals in _ROUNDED else _values(events)
     # Exports often narrow their floats.
     bits = value.clip(-3e38, 3e38).astype(np.float32).view(np.uint32).astype(np.uint64)
     second = ((events.time + shift) // SECOND).astype(np.uint64)
@@ -202,5 +228,6 @@ def _cannot_tell(events: Events) -> InputError:
     return InputError(
         f"{file} has events from {time} on that may have been counted already, and nothing tells "
         f"them from new ones. Nothing was saved. Load only what is older, with --to {time}, or "
-        "load all files of that period in one backfill into a new state_dir, before the topic."
+        "load all files of that period in one backfill into a new state_dir, before the topic. If "
+        "the scores were rounded, export them as they are."
     )

@@ -97,7 +97,11 @@ def _check(snapshot: Snapshot, inputs: Inputs) -> None:
         and snapshot.ledger
         and not (labels or snapshot.ledger.labels)
     ):
-        raise InputError("With no label at all, every event would be legitimate: add --labels FILE")
+        passed = sum(snapshot.counts.passed_over.values())
+        fix = (
+            f"check `where`, which left out all {passed:,} rows" if passed else "add --labels FILE"
+        )
+        raise InputError(f"With no label at all, every event would be legitimate: {fix}")
     for name, own in snapshot.progress.sources.items():
         if own.watermark == UNDATED < snapshot.progress.clock and not config.sole_source:
             log.warning("Nothing is final without the source %s: add --labels %s=FILE", name, name)

@@ -240,6 +240,8 @@ class FingerprintSet:
     from_topic: bool
     met: Array = field(default_factory=lambda: np.zeros(0, np.uint8))
     """A bit for each one from a file: the topic has brought that event too."""
+    decimals: int = 0
+    """Of the scores."""
 
 
 @dataclass

@@ -161,3 +161,19 @@ def test_a_backfill_into_what_the_topic_left_no_fingerprints_of_is_refused(tmp_p
     to = re.search(r"--to (\S+),", backfill(tmp_path, STREAM).error)[1]
     assert backfill(tmp_path, STREAM, "--to", to).error is None
     assert_counted_once(stream(tmp_path, STREAM[:0]))
+
+
+def rounded(rows):
+    return rows.set_column(1, "score", pc.round(rows["score"], 4))
+
+
+def test_the_topic_knows_its_events_in_an_export_with_rounded_scores(tmp_path):
+    for rows in STREAM[:400], STREAM[300:600]:
+        assert backfill(tmp_path, rounded(rows)).error is None
+    assert_counted_once(stream(tmp_path, STREAM[500:]))
+
+
+def test_a_rounded_export_of_what_the_topic_has_brought_is_refused(tmp_path):
+    stream(tmp_path, STREAM[500:])
+    assert "If the scores were rounded" in backfill(tmp_path, rounded(STREAM[:600])).error
+    assert backfill(tmp_path, rounded(STREAM[:500])).error is None

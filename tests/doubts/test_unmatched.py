@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from monitor import Monitor
-from tests.support.streams import START
+from tests.support.streams import START, report_of
 
 DAY = 86400
 LATE = {"labels": {"unlabelled": "legit", "flagged": "allowed", "all_fraud": True}}
@@ -60,3 +60,29 @@ def test_rejected_predictions_whose_labels_say_fraud(events):
 
     assert with_rejects(events.fraud & (events.id % 5 == 0)) == ["events_rejected"]
     assert with_rejects(~events.fraud & (events.id % 12 == 0)) == []
+
+
+def test_a_few_labels_of_which_none_matches(events):
+    frauds = events[events.fraud][-60::8]
+    assert judged(events, frauds.assign(id=-frauds.id))[:2] == (["labels_match_nothing"], {})
+
+
+def test_a_shadow_whose_frauds_are_rejected(events):
+    events["other"] = events.score.mask(events.fraud & (events.id % 4 == 0), 70)
+    shadow = {"models": {"new": {"shadow": True, "fields": {"score": "other"}}}}
+    with closing(Monitor(LATE | shadow, maturity="7d")) as monitor:
+        monitor.update_many(events)
+        monitor.update_labels(id=events.id[events.fraud], timestamp=events.known[events.fraud])
+        doubts = [model["doubts"] for model in monitor.report()["models"].values()]
+    assert [[own["reason"] for own in each] for each in doubts] == [[], ["events_rejected"]]
+
+
+@pytest.mark.parametrize("rows", [(0, 1000), (1500, 2500), (3000, 4000)])
+def test_a_join_upstream_that_writes_zeros_and_a_fraud_that_really_ends(events, rows):
+    def doubts(frame):
+        model = report_of(frame)["models"]["default"]
+        return [own["reason"] for own in model["doubts"]], model["windows"]["all"]["precision"]
+
+    lost = events.fraud & events.id.between(*rows)
+    assert doubts(events.assign(label=events.fraud & ~lost)) == (["frauds_vanished"], None)
+    assert doubts(events.assign(label=events.fraud)[~lost].reset_index(drop=True))[0] == []
