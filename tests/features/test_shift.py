@@ -210,3 +210,11 @@ def test_a_flag_that_keeps_hours_or_times_out_is_not_stuck():
     sleeps = with_a_flag(lambda day: 0.05 * (day % 1 > 0.08))
     times_out = with_a_flag(lambda day: 0.2 * ~day.between(1.5, 1.5 + 10 / 1440))
     assert watched(sleeps.assign(idle=times_out["flag"]), features="flag,idle")["alerts"] == []
+
+
+@pytest.mark.parametrize(("released", "raised"), [(2.001, 0), (1.985, 1)])
+def test_a_flag_that_sticks_soon_after_a_release_is_a_break_but_not_with_it(released, raised):
+    events = with_a_flag(lambda day: 0.02 * (day < 2.001))
+    events["version"] = np.where(events["day"] < released, "v1", "v2")
+    result = watched(events, features="flag", fields={"version": "version"})
+    assert len(result["alerts"]) == raised

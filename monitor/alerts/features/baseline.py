@@ -17,12 +17,13 @@ from monitor.summaries.table import Series, Table, between
 from monitor.summaries.tables.features import BASELINE
 from monitor.time import DAY, HOUR
 
-SURE = 10
-"""Nats: a chance of one in 20,000."""
 _FEWEST_EVENTS, _FEWEST_VALUES, _SHORTEST = 200, 30, 12 * HOUR
 _MOST_SEGMENTS = 50
 _LEAST_USUAL = 0.002
 """A sign that a week's sample never had may still come about this often."""
+_MOSTLY = 0.8
+_LONGEST_RUN = 4
+"""In the few hours of a week when a value is rarest, its longest gap is so many times the mean."""
 _LEVEL_PERIODS = 12 * HOUR // PERIOD
 _BLOCK = 2 * HOUR
 _SWINGS = {_BLOCK: 3, 4 * _BLOCK: 2}
@@ -49,8 +50,6 @@ class Baseline(Cache):
     """Of the events, by segment."""
     usual: Floats
     """By segment, sign and input: an upper bound on its share at the worst time of a normal day."""
-    unusual: Floats
-    """By input: a lower bound on the share of values that are not its most common one."""
     traffic: Floats
     """The events in a period, by hour of the day."""
 
@@ -74,12 +73,10 @@ class Baseline(Cache):
         segments = _busiest(rows)
         members = [rows.is_in(segment) for segment in segments]
         usual = _usual_shares(normal, codes, time, valid, members)
-        unusual = np.minimum(1 - usual[0, Sign.DEFAULT], SURE / _longest_runs(rows, names, normal))
+        usual[:, Sign.DEFAULT] = _at_its_commonest(usual, rows, names, normal)
         hourly = _by_hour(between(rows.traffic, end - BASELINE, end))
         shares = np.mean(members, axis=1)
-        return cls(
-            end, names, normal, segments, shares, usual.clip(_LEAST_USUAL, 1), unusual, hourly
-        )
+        return cls(end, names, normal, segments, shares, usual.clip(_LEAST_USUAL, 1), hourly)
 
     def load(self, traffic: Table, starts: Ints) -> tuple[Floats, Floats]:
         """The events of these periods, and as many as are ordinary for the hour, at the level of
@@ -121,22 +118,26 @@ def _usual_shares(
         counts = counted(normal.marks(codes[own], time[own]) & valid[own, None], block, len(blocks))
         swing = _swing(blocks * _BLOCK, *split(counts)) if swing is None else swing
         bounds.append(_bound(*split(counts.sum(axis=0)[None]), 2)[0] + swing)
-    usual = np.array(bounds)
+    return np.array(bounds)
+
+
+def _at_its_commonest(usual: Floats, rows: Sample, names: Sequence[str], normal: Normal) -> Floats:
+    """By segment and input, an upper bound on the share of the most common value. Where the others
+    are rare, the sample cannot show how much rarer they are on a Sunday night. The longest run
+    without them does, and until a weekend has been seen they are taken to halve."""
     common = np.maximum(usual[:, Sign.DEFAULT], usual[:, Sign.STUCK])
-    if time[-1] - time[0] < BASELINE - DAY:
-        # A rare flag may be set far less on a weekend, and none has been seen yet.
-        common += (1 - common) / 2 * (common > 0.8)
-    usual[:, Sign.DEFAULT] = common
-    return usual
+    expected = _longest_runs(rows, names, normal) * (1 - common[0])
+    is_young = rows.time[-1] - rows.time[0] < BASELINE - DAY
+    dip = np.maximum(expected / _LONGEST_RUN, 2 if is_young else 1)
+    return np.where(common > _MOSTLY, 1 - (1 - common) / dip, common)
 
 
 def _longest_runs(rows: Sample, names: Sequence[str], normal: Normal) -> Floats:
-    """In events. By chance alone, a week's longest has about SURE nats. A longer one shows that the
-    other values keep hours, as a call centre does, which the sample is too small to tell."""
+    """Of the most common value, in events."""
     periods = np.arange(rows.time[0] // PERIOD, rows.time[-1] // PERIOD)
     sole, events = rows.sole_values(names, periods * PERIOD)
     runs = run_lengths((sole == normal.mode) | (sole == ABSENT), events[:, None] * (sole != ABSENT))
-    return np.asarray(runs.max(axis=0, initial=1))
+    return np.asarray(runs.max(axis=0, initial=0))
 
 
 def _busiest(rows: Sample) -> list[Series | None]:

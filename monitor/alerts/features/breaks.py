@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from monitor.alerts.features.baseline import SURE, Baseline
+from monitor.alerts.features.baseline import Baseline
 from monitor.alerts.features.signals import SLOW, Signal, divergence
 from monitor.alerts.features.signs import FACTOR, MARGINS, Normal, Sign, level, split
 from monitor.alerts.features.suspects import percent, since
@@ -19,7 +19,10 @@ from monitor.state.cache import Cache
 from monitor.summaries.table import Series, concat
 from monitor.time import MINUTE
 
+SURE = 10
+"""Nats: a chance of one in 20,000."""
 _OF_SIZE = (Sign.LARGER, Sign.SMALLER)
+_AMONG = {Sign.MISSING: "events"} | dict.fromkeys(_OF_SIZE, "values other than 0")
 _TIMEOUT = 11 * MINUTE
 _RARE = 0.05
 """A value that is more common than this can gain much by ordinary drift."""
@@ -130,36 +133,47 @@ class Inquiry:
         builds, (hits, among) = self._builds(rows), self._shown(rows)
         is_earlier = np.arange(len(rows)) < len(earlier)
         names, counts = np.unique(builds[hits & ~is_earlier], return_counts=True)
-        own = is_earlier & among & (builds == names[counts.argmax()])
+        its_own = builds == names[counts.argmax()]
+        if self.signal.is_run:
+            # A young build's sample may lack a rare value by chance, but the run began only now.
+            lately = rows.time >= self.rows.periods_before(self.start // PERIOD * PERIOD, 3)
+            return not its_own[is_earlier & lately].all()
+        own = is_earlier & among & its_own
         midway = (self._share(self.after) + self._share(self.before)) / 2
         return bool(own.sum() < 2 * QUORUM or hits[own].mean() > midway)
 
     def confirmed(self, patience: int) -> Break:
         usual, share = self._share(self.before), self._share(self.after)
+        whose = f"{self.segment.value}'s " if self.segment else ""
+        return Break(
+            name=self.name,
+            sign=self.sign,
+            code=self.code,
+            segment=self.segment,
+            start=self.start,
+            found=self.end,
+            evidence=self.signal.evidence,
+            periods=self.signal.periods,
+            normal=self.normal,
+            level=(usual + share) / 2 if self.sign == Sign.STUCK else self.level,
+            usual=usual,
+            share=share,
+            message=f"{self.name} is {self._what()} in {percent(share)} of {whose}"
+            f"{_AMONG.get(self.sign, 'values')} {since(self.start)}, against {percent(usual)}",
+            quiet_until=self.start + patience,
+        )
+
+    def _what(self) -> str:
         value = self.rows.value(self.name, self.code)
         times = FACTOR if self.normal.varies[0] else FACTOR**2
-        stuck = "stuck at one text" if value is None else f"stuck at {spelled(value)}"
-        what = {
+        retyped = "a number, not text," if self.normal.is_text[0] else "text, not a number,"
+        return {
             Sign.MISSING: "missing",
-            Sign.RETYPED: "a number, not text,"
-            if self.normal.is_text[0]
-            else "text, not a number,",
+            Sign.RETYPED: retyped,
             Sign.LARGER: f"over {times} times its usual size",
             Sign.SMALLER: f"under 1/{times} of its usual size",
             Sign.NEW: "a new value" if value is None else f"a new value, such as {spelled(value)},",
-        }.get(self.sign, stuck)
-        whose = f"{self.segment.value}'s " if self.segment else ""
-        among = {Sign.MISSING: "events"} | dict.fromkeys(_OF_SIZE, "values other than 0")
-        message = (
-            f"{self.name} is {what} in {percent(share)} of {whose}{among.get(self.sign, 'values')} "
-            f"{since(self.start)}, against {percent(usual)}"
-        )
-        found = self.name, self.sign, self.code, self.segment, self.start, self.end
-        limit = (usual + share) / 2 if self.sign == Sign.STUCK else self.level
-        strength = self.signal.evidence, self.signal.periods
-        return Break(
-            *found, *strength, self.normal, limit, usual, share, message, self.start + patience
-        )
+        }.get(self.sign, "stuck at one text" if value is None else f"stuck at {spelled(value)}")
 
     def _codes(self, rows: Sample) -> Codes:
         return rows.codes([self.name])[:, 0]

@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import field
 
 from monitor.alerts.detector import Finding, Readiness, View
-from monitor.alerts.features.baseline import SURE, Baseline, Spoilt
-from monitor.alerts.features.breaks import Break, Inquiry
+from monitor.alerts.features.baseline import Baseline, Spoilt
+from monitor.alerts.features.breaks import SURE, Break, Inquiry
 from monitor.alerts.features.signals import Signal, find_signals
 from monitor.alerts.features.suspects import breaks_matter, ranked
 from monitor.alerts.measures import within
@@ -50,7 +50,7 @@ class ShiftState(Cache):
 
 
 class FeatureShift:
-    state_type, version = ShiftState, 2
+    state_type, version = ShiftState, 3
 
     def readiness(self, state: ShiftState, view: View) -> Mapping[str, Readiness]:
         ready = state.baseline or state.breaks

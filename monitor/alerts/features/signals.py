@@ -8,7 +8,7 @@ import scipy
 
 from monitor.alerts.features.baseline import Baseline, run_lengths
 from monitor.alerts.features.signs import EVENTS, MARGINS, Sign, counted, level, split
-from monitor.arrays import Array, Bools, Floats, Ints
+from monitor.arrays import Array, Bools, Floats, Ints, quotient
 from monitor.events.features.sample import PERIOD
 from monitor.metrics.features.sample import Sample
 from monitor.summaries.tables.features import DENSE_PERIODS
@@ -84,15 +84,17 @@ def _in_runs(
     baseline: Baseline, rows: Sample, periods: Ints, counts: Array, load: Floats, least: float
 ) -> Iterator[Signal]:
     """An input that has kept its most common value in every event, for longer than chance allows.
-    Each value counts -ln(1 - p) nats, where p is the least share that other values usually have."""
+    Each value counts -ln(p) nats, where p is the most that this value usually has."""
     sole, read = rows.sole_values(baseline.names, periods * PERIOD)
-    values = counts[:, Sign.DEFAULT] / counts[:, EVENTS]
-    values *= np.minimum(read, load.min(axis=1))[:, None] * (sole == baseline.normal.mode)
+    # Extra traffic may be all of one kind, so only the ordinary part of what was read counts.
+    read = np.minimum(read, load[:, 0]) * quotient(load.min(axis=1), load[:, 0])
+    values = read[:, None] * counts[:, Sign.DEFAULT] / counts[:, EVENTS]
+    values *= sole == baseline.normal.mode
     # Only the latest periods are still there for a live monitor.
     length = run_lengths(values > 0, values > 0).clip(max=DENSE_PERIODS)
     sums, ends = np.pad(values.cumsum(axis=0), ((1, 0), (0, 0))), np.arange(1, len(values) + 1)
     run = sums[1:] - np.take_along_axis(sums, ends[:, None] - length, axis=0)
-    evidence = run * -np.log1p(-baseline.unusual)
+    evidence = run * -np.log(baseline.usual[0, Sign.DEFAULT])
     for period, place in np.argwhere((evidence > least) & (length >= 3)).tolist():
         window = period, int(length[period, place]), float(evidence[period, place])
         yield Signal(*window, place, Sign.DEFAULT, is_run=True)
