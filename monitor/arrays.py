@@ -14,7 +14,9 @@ Floats = NDArray[np.float64]
 Hashes = NDArray[np.uint64]
 Ints = NDArray[np.signedinteger[Any]]
 
-_LANES, _LARGE_GROUP, _MANY_ROWS = 4, 100, 10_000
+_LANES = 4
+"""Adding to a sum has to wait for the addition before. So large groups get this many sums."""
+_LARGE_GROUP = 100
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
@@ -80,13 +82,10 @@ class Groups(NamedTuple):
     def sums(self, columns: Mapping[str, Array]) -> dict[str, Floats]:
         """An array that stands under several names is summed once, and one of zeros not at all."""
         rows, count = len(self.of_row), len(self.example)
-        # Adding to a sum has to wait for the addition before. So large groups get several sums.
-        lanes = _LANES if rows > max(_LARGE_GROUP * count, _MANY_ROWS) else 1
-        cell = (
-            self.of_row
-            if lanes == 1
-            else self.of_row + np.tile(count * np.arange(lanes), rows // lanes + 1)[:rows]
-        )
+        lanes, cell = 1, self.of_row
+        if rows > _LARGE_GROUP * max(count, _LARGE_GROUP):
+            lanes = _LANES
+            cell = cell + np.tile(count * np.arange(lanes), rows // lanes + 1)[:rows]
         sums = dict.fromkeys(map(id, columns.values()), np.zeros(count))
         for key, column in {id(column): column for column in columns.values()}.items():
             if rows and (column[0] or column.any()):

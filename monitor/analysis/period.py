@@ -15,8 +15,9 @@ from monitor.errors import ConfigError, InputError
 from monitor.outputs.report import Json, ends, explained, figures_of, report
 from monitor.summaries.declare import TABLES
 from monitor.summaries.history import FOREVER, Span
-from monitor.summaries.summary import Summary, Total, merge
+from monitor.summaries.summary import Summary, merge
 from monitor.summaries.table import Series
+from monitor.summaries.totals import Total
 from monitor.summaries.windows import ALL
 from monitor.time import UNDATED
 

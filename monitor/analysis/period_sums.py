@@ -12,7 +12,8 @@ from monitor.labels.ledger.rows import as_counted
 from monitor.summaries.declare import TABLES
 from monitor.summaries.history import Span
 from monitor.summaries.source import Source
-from monitor.summaries.summary import Summary, Total, summarise
+from monitor.summaries.summary import Summary, summarise
+from monitor.summaries.totals import Total
 from monitor.time import format_time
 
 _WINDOWED = [name for name, declared in TABLES.items() if not declared.keep]

@@ -19,8 +19,9 @@ from monitor.metrics.figures import Fact, help_of
 from monitor.metrics.tasks import TASKS
 from monitor.summaries.history import Span
 from monitor.summaries.store import Store
-from monitor.summaries.summary import Summary, Tables
+from monitor.summaries.summary import Summary
 from monitor.summaries.table import Series, Table
+from monitor.summaries.totals import LazySummary
 
 
 class Buckets(NamedTuple):
@@ -38,7 +39,7 @@ class Context:
     config: Config
     progress: Progress
     first_seen: int
-    totals: Mapping[Span, Tables]
+    totals: Mapping[Span, LazySummary]
     """Of every window, maybe without segments. `ALWAYS` is among them."""
     final: Span
     """Of the final window `all`."""

@@ -28,8 +28,9 @@ from monitor.metrics.window import Window
 from monitor.state.schema import Counts
 from monitor.summaries.history import History, Piece, Span
 from monitor.summaries.layout import layout_at
-from monitor.summaries.summary import Summary, Tables, Total
+from monitor.summaries.summary import Summary
 from monitor.summaries.table import Series, between
+from monitor.summaries.totals import LazySummary, Total
 from monitor.summaries.windows import (
     ALL,
     spans_ending_by,
@@ -54,7 +55,7 @@ class Snapshot:
     """The first prediction that is no stray."""
     spans: dict[str, Spans]
     """By model."""
-    totals: Mapping[Span, Tables]
+    totals: Mapping[Span, LazySummary]
     pieces: dict[int, Piece]
     trend: Summary
     versions: dict[str, dict[str, Span]]
@@ -73,7 +74,7 @@ class Snapshot:
     """Drops or pools series."""
     version: int
     """Changes whenever the history does."""
-    _shown: dict[Span, Tables] = field(default_factory=dict, init=False)
+    _shown: dict[Span, LazySummary] = field(default_factory=dict, init=False)
 
     def sources(self) -> Iterator[SourceStatus]:
         for name, own in self.progress.sources.items():
@@ -156,7 +157,7 @@ class Snapshot:
         )
         return ours == theirs
 
-    def summary(self, span: Span) -> Tables:
+    def summary(self, span: Span) -> LazySummary:
         if span not in self._shown:
             self._shown[span] = self.totals[span].pooled(self.shown_as)
         return self._shown[span]

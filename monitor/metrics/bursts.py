@@ -17,9 +17,9 @@ from monitor.metrics.cost import charge, squared_charge
 from monitor.metrics.definitions import PRECISION, RECALL, Share, prices
 from monitor.metrics.intervals import Interval, mean_interval
 from monitor.summaries.store import Store
-from monitor.summaries.summary import Total
 from monitor.summaries.table import Series, Table, between
 from monitor.summaries.tables.periods import KEPT
+from monitor.summaries.totals import Total
 from monitor.time import DAY, HOUR
 
 _MEMORY = KEPT - DAY

@@ -13,8 +13,9 @@ import numpy as np
 from monitor.arrays import Bools, Floats, Ints, ranges, sum_into
 from monitor.config.settings import Config
 from monitor.metrics.bursts import Dispersion
-from monitor.summaries.summary import Summary, Tables
+from monitor.summaries.summary import Summary
 from monitor.summaries.table import Series, Table
+from monitor.summaries.totals import LazySummary
 
 Value = Floats | tuple[Floats, Floats]
 """A number for each series, or a lower and an upper one."""
@@ -64,7 +65,7 @@ class TaskView:
 
     def __init__(
         self,
-        summary: Summary | Tables,
+        summary: Summary | LazySummary,
         series: list[Series],
         config: Config,
         final: bool = True,

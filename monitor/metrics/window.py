@@ -13,8 +13,9 @@ from monitor.metrics.figures import Catalogue, Fact, TaskView
 from monitor.metrics.tasks import TASKS
 from monitor.summaries.history import Span
 from monitor.summaries.layout import Layout
-from monitor.summaries.summary import Deferred, Summary, Tables, merge
+from monitor.summaries.summary import Summary, merge
 from monitor.summaries.table import Series, Table
+from monitor.summaries.totals import DeferredSummary, LazySummary
 from monitor.time import UNDATED
 
 
@@ -30,7 +31,7 @@ class Window:
     start: int
     end: int
     """It holds the events with `start <= time <= end`. Both are UNDATED without timestamps."""
-    summary: Tables
+    summary: LazySummary
     trend: Summary
     layout: Layout
     bursts: Bursts
@@ -46,7 +47,9 @@ class Window:
         return Series(self.model) not in self._series
 
     def whole(self) -> TaskView:
-        summary = Deferred(lambda name: self.suspects if name == "suspects" else self.summary[name])
+        summary = DeferredSummary(
+            lambda name: self.suspects if name == "suspects" else self.summary[name]
+        )
         return self._view(summary, [Series(self.model)])
 
     def by_segment(self) -> TaskView | None:
@@ -86,7 +89,7 @@ class Window:
     def _series(self) -> dict[Series, int]:
         return self.summary[TASKS[self.task].table].codes.get(self.model, {})
 
-    def _view(self, summary: Summary | Tables, series: list[Series], *spans: Span) -> TaskView:
+    def _view(self, summary: Summary | LazySummary, series: list[Series], *spans: Span) -> TaskView:
         doubted = [self.doubted(span) for span in spans or [Span(self.start, self.end + 1)]]
         dispersion = partial(self.bursts.dispersion, self.start, self.end + 1, series)
         view = TASKS[self.task].view

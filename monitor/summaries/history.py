@@ -9,8 +9,9 @@ from typing import NamedTuple, Protocol
 
 from monitor.summaries.declare import TABLES
 from monitor.summaries.layout import Layout
-from monitor.summaries.summary import Deferred, Summary, Tables, Total, merge, together, too_many
+from monitor.summaries.summary import Summary, merge
 from monitor.summaries.table import Series, Table
+from monitor.summaries.totals import DeferredSummary, LazySummary, Total, together, too_many
 
 FOREVER = 2**62
 
@@ -120,7 +121,7 @@ class History:
         starts = (piece.span.start for piece in self.state.pieces.values())
         return min((start for start in starts if start > time), default=FOREVER)
 
-    def totals(self, spans: Iterable[Span]) -> dict[Span, Tables]:
+    def totals(self, spans: Iterable[Span]) -> dict[Span, LazySummary]:
         """The settled events of each span. Totals are kept for the next call, to be added to."""
         wanted = sorted(set(spans), key=lambda span: span.end - span.start)
         kept = (*self._totals.values(), *self._recent.values())
@@ -135,7 +136,9 @@ class History:
             for span, total in self._totals.items()
         }
 
-    def deferred(self, spans: Collection[Span]) -> tuple[dict[Span, Tables], dict[Span, Tables]]:
+    def deferred(
+        self, spans: Collection[Span]
+    ) -> tuple[dict[Span, LazySummary], dict[Span, LazySummary]]:
         """For a history that no longer changes: the totals, and the same without segments, which
         are nearly all of the cost. Each is made only if it is read."""
 
@@ -151,8 +154,8 @@ class History:
             return of_models(span)[name]
 
         return (
-            {span: Deferred(partial(whole, span)) for span in spans},
-            {span: Deferred(partial(own, span)) for span in spans},
+            {span: DeferredSummary(partial(whole, span)) for span in spans},
+            {span: DeferredSummary(partial(own, span)) for span in spans},
         )
 
     def _hand_out_recent(self) -> None:

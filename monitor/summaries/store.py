@@ -9,8 +9,9 @@ import numpy as np
 from monitor.summaries.declare import TABLES, Horizon
 from monitor.summaries.history import History
 from monitor.summaries.layout import Layout
-from monitor.summaries.summary import Summary, Total, merge, too_many
+from monitor.summaries.summary import Summary, merge
 from monitor.summaries.table import Table, concat
+from monitor.summaries.totals import Total, too_many
 from monitor.time import UNDATED
 
 NO_MODEL = ""

@@ -1,9 +1,8 @@
 """All that is remembered of some events. The summary of two batches is the merge of theirs."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
@@ -13,9 +12,6 @@ from monitor.summaries.declare import TABLES
 from monitor.summaries.source import Source
 from monitor.summaries.table import Series, Table, concat
 from monitor.time import UNDATED
-
-_ROWS_AT_ONCE, _PARTS_AT_ONCE = 600_000, 200
-"""These bound the memory and the time that a merge takes."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ class Summary:
         if not (moved := {series for series in self.series if rename(series) != series}):
             return self
         changed = {
-            name: _merged(name, [rows.renamed(rename)])
+            name: merged_table(name, [rows.renamed(rename)])
             for name, rows in self.tables.items()
             if moved.intersection(rows.series)
         }
@@ -88,74 +84,10 @@ def summarise(source: Source, names: Collection[str] = TABLES.keys()) -> Summary
 
 def merge(summaries: Iterable[Summary]) -> Summary:
     parts = list(summaries)
-    tables = {name: _merged(name, (part[name] for part in parts)) for name in TABLES}
+    tables = {name: merged_table(name, (part[name] for part in parts)) for name in TABLES}
     return Summary({name: rows for name, rows in tables.items() if rows})
 
 
-def _merged(name: str, parts: Iterable[Table]) -> Table:
+def merged_table(name: str, parts: Iterable[Table]) -> Table:
     rows = concat(map(TABLES[name].conformed, parts))
     return rows and TABLES[name].compact(rows)
-
-
-class Tables(ABC):
-    """A summary whose tables are each made when first read, by whichever thread. Most of the rows
-    are in the histograms of segments, which a scrape never reads."""
-
-    @abstractmethod
-    def __getitem__(self, name: str) -> Table: ...
-
-    def read(self) -> Summary:
-        return Summary({name: rows for name in TABLES if (rows := self[name])})
-
-    def pooled(self, rename: Callable[[Series], Series | None]) -> "Tables":
-        return Deferred(lambda name: Summary({name: self[name]}).pooled(rename)[name])
-
-
-class Deferred(Tables):
-    def __init__(self, make: Callable[[str], Table]) -> None:
-        self._make = cache(make)
-
-    def __getitem__(self, name: str) -> Table:
-        return self._make(name)
-
-
-class Total(Tables):
-    """Summaries that are merged when they are read, so that adding one costs next to nothing."""
-
-    def __init__(self, *summaries: Summary) -> None:
-        self.parts: dict[str, tuple[Table, ...]] = {}
-        for summary in summaries:
-            self._add(summary)
-
-    def __getitem__(self, name: str) -> Table:
-        return self._merge(name)
-
-    def plus(self, summary: Summary) -> "Total":
-        for name in summary.tables:
-            if too_many([len(part) for part in self.parts.get(name, ())[1:]]):
-                self._merge(name)
-        total = Total()
-        total.parts = dict(self.parts)
-        total._add(summary)
-        return total
-
-    def _merge(self, name: str) -> Table:
-        if len(parts := self.parts.get(name, (Table(),))) > 1:
-            self.parts[name] = parts = (_merged(name, parts),)
-        return parts[0]
-
-    def _add(self, summary: Summary) -> None:
-        for name, rows in summary.tables.items():
-            if rows:
-                self.parts[name] = (*self.parts.get(name, ()), rows)
-
-
-def together(totals: Sequence[Tables]) -> Tables:
-    if len(totals) == 1:
-        return totals[0]
-    return Deferred(lambda name: Total(*(Summary({name: own[name]}) for own in totals))[name])
-
-
-def too_many(rows: Sequence[int]) -> bool:
-    """Of parts with so many rows each, to leave them unmerged."""
-    return len(rows) > _PARTS_AT_ONCE or sum(rows) > _ROWS_AT_ONCE

@@ -11,11 +11,12 @@ from monitor.limits import MAX_SERIES
 from monitor.metrics.binary import BINARY
 from monitor.outputs.prometheus import FamilyCollector, exposition, snapshot_families
 from monitor.outputs.report import report
+from monitor.summaries import totals
 from tests.support.payments import SETTINGS, labelled, payments
 from tests.support.process import Samples
 from tests.support.programs import require
 from tests.support.sample_reports import ALLOWED, CONFIDENCE, PARTLY_BLOCKED
-from tests.support.streams import START, finish, fraud_stream, pipeline_of, scored
+from tests.support.streams import START, feed, finish, fraud_stream, pipeline_of, scored
 
 ODD_NAMES = ['a"b', "c\\d", "e\nf", "{{ . }}", "名", "x" * 500 + "1", "x" * 500 + "2"]
 
@@ -80,6 +81,18 @@ def test_the_text_is_what_prometheus_client_writes_of_the_same_families():
     assert text == generate_latest(FamilyCollector(lambda: families))
     shown = Samples.parse(text.decode())
     assert [shown.value("monitor_segment_events", value=name) for name in names] == [2] * 5
+
+
+def test_a_scrape_leaves_the_histograms_of_segments_unmerged(monkeypatch):
+    table = fraud_stream(0, 600)
+    pipeline = pipeline_of(table[:300], segments="country")
+    pipeline.snapshot()
+    feed(pipeline, table[300:])
+    snapshot, merged = pipeline.snapshot(), set()
+    merge = totals.merged_table
+    monkeypatch.setattr(totals, "merged_table", lambda *own: merged.add(own[0]) or merge(*own))
+    snapshot_families(snapshot)
+    assert merged & {"scores", "segment_scores"} == {"scores"}
 
 
 def test_a_blocked_column_gives_bounds_and_no_value():

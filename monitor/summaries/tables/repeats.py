@@ -21,6 +21,8 @@ SAMPLE_SIZE = 256
 FLAGS_KEPT = 2048
 """Enough to find 20 of them again in a model that scores one event in a hundred."""
 
+_KEYS = ("hour", "series", "flagged", "fingerprint")
+
 
 def compact(table: Table, size: int = SAMPLE_SIZE) -> Table:
     if not table:
@@ -30,9 +32,6 @@ def compact(table: Table, size: int = SAMPLE_SIZE) -> Table:
     sample = sample[order]
     rank = np.cumsum(changes(fingerprint))
     return table.take(order[rank - rank[sample.searchsorted(sample)] < size]).summed()
-
-
-_KEYS = ("hour", "series", "flagged", "fingerprint")
 
 
 @timeline(_KEYS, ("events",), compact=compact)
