@@ -56,6 +56,10 @@ class Engine:
         latest = time_of(self.state.clocks.latest)
         return self._as_of if self._as_of is not None and latest > UNDATED else latest
 
+    @property
+    def _watermark(self) -> int:
+        return max(self.state.watermark - self.delays.traffic_delay, UNDATED)
+
     def apply(self, delta: Delta) -> None:
         state = self.state
         state.counts = added(state.counts, delta.counts)
@@ -92,11 +96,12 @@ class Engine:
         if config.labels and not reading.labels_joined:
             read = UNDATED  # Repeats are still counted, and no alert may judge them.
         # A clock goes back when the times that had moved it turn out to have been wrong.
-        came_back = state.watermark - self.clock > LEAP
         state.watermark = min(max(state.watermark, read), self.clock)
+        came_back = self.progress.watermark - self._watermark > LEAP
         if reading.labels_joined:
-            if any([self._move_source(name, reading) for name in config.label_sources]):  # noqa: C419
-                came_back, state.label_watermark = True, UNDATED
+            for name in config.label_sources:
+                if self._move_source(name, reading):
+                    came_back, state.label_watermark = True, UNDATED
             labelled = complete_until(self._sources(reading), reading.tallies, self.clock)
             state.label_watermark = max(state.label_watermark, labelled)
             self._gaps.joined(reading.positions or {}, reading.label_hours)
@@ -139,7 +144,7 @@ class Engine:
         return Progress(
             wall=reading.wall,
             clock=self.clock,
-            watermark=state.watermark,
+            watermark=self._watermark,
             label_watermark=state.label_watermark if self.config.labels else state.watermark,
             maturity=self.delays.maturity(),
             positions=dict(state.positions),

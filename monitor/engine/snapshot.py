@@ -187,6 +187,11 @@ def take_snapshot(
         for model in sorted(counted | rejected)
     }
     spans = {m: _spans(task, config, progress.held(m), history, since) for m, task in tasks.items()}
+    if delays.traffic_delay:
+        whole = spans_ending_by(progress.watermark, progress.clock, config, history)
+        spans = {
+            m: own | {"current": whole} if "current" in own else own for m, own in spans.items()
+        }
     outdated = {}
     for model in counted:
         outdated[model], first_seen[model] = _outdated(engine, model, changes(model), spans[model])

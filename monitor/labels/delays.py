@@ -112,6 +112,11 @@ class Delays:
         too_short_to_show = self.config.labels and (self.config.maturity or NEVER) < HOUR
         return self._late is not None or bool(too_short_to_show)
 
+    @property
+    def traffic_delay(self) -> int:
+        """Of more recent times, mostly the flagged events and the frauds have come."""
+        return self._late.traffic if self._late else 0
+
     def waits(self, model: str) -> dict[str, Wait]:
         return self._state.waits.setdefault(model, {})
 

@@ -27,6 +27,8 @@ class Lateness:
     """Nearly all labels so far came within this."""
     misses_seen: bool
     """Nothing hints at a slower kind of miss that is yet to come."""
+    traffic: int = 0
+    """How late the passed events themselves come, where a join upstream holds them back."""
 
     def maturity(self, span: int, all_in: Callable[[], bool]) -> int:
         """`span` is the longest delay that could have been seen. While the delays seen come near
@@ -54,10 +56,24 @@ def _slowest(lateness: Table) -> Lateness | None:
     at_least = counts[..., ::-1].cumsum(axis=-1)[..., ::-1]
     outcomes = at_least[:, _OUTCOMES]
     late = outcomes[_later_than_traffic(outcomes, at_least[:, [Count.SEEN]]).any(axis=-1)]
-    if not len(late):
+    passed = at_least[:, Count.SEEN] - outcomes.sum(axis=1)
+    held = passed[_held_back(passed, at_least[:, Count.CAUGHT])]
+    if not len(late) + len(held):
         return None
-    last_bin = (late > np.maximum(TAIL * late[:, :1], 1)).sum(axis=-1).max() - 1
-    return Lateness(delay_bin_edge(int(last_bin)), _misses_seen(counts.sum(axis=(0, 2))))
+    misses_seen = _misses_seen(counts.sum(axis=(0, 2)))
+    return Lateness(max(_tail(late), _tail(held)), misses_seen, _tail(held))
+
+
+def _tail(at_least: Floats) -> int:
+    bins = (at_least > np.maximum(TAIL * at_least[:, :1], 1)).sum(axis=-1).max(initial=0)
+    return delay_bin_edge(int(bins) - 1) if bins else 0
+
+
+def _held_back(passed: Floats, caught: Floats) -> Bools:
+    """By model: whether most passed events come after most catches."""
+    share, of_catches = (ratio(own, own[:, :1]) for own in (passed, caught))
+    enough = np.minimum(passed[:, 0], caught[:, 0]) >= 4 * ENOUGH
+    return np.asarray(enough & (share - of_catches > 0.5).any(axis=-1))
 
 
 def _without_resent(counts: Floats) -> Floats:

@@ -67,3 +67,23 @@ def test_a_replay_in_order_has_no_maturity():
     maturity, model = model_from_topic(miss_delay_days=0)
     assert maturity is None
     assert "current" not in model
+
+
+def test_a_join_that_holds_passed_events_back_raises_no_flag_rate():
+    """It sends a verdict within the hour, a chargeback within days, and the rest after a week."""
+    rng, rows, day = np.random.default_rng(0), 15_000, 86400
+    time, fraud = START + rng.uniform(0, 40 * day, rows), rng.random(rows) < 0.15
+    flagged = rng.random(rows) < np.where(fraud, 0.7, 0.02)
+    delay = np.select([flagged, fraud], [3600, rng.uniform(0, 3 * day, rows)], 7 * day)
+    table = pa.table({"timestamp": time, "label": fraud, "score": 0.1 + 0.8 * flagged})
+    table = table.take(np.argsort(time + delay)[: np.sum(time + delay < START + 40 * day)])
+    pipeline = Pipeline(make_config({}))
+    for start in range(0, len(table), 2500):
+        batch = table_to_batch(table[start:][:2500], pipeline.config, NOW, first_offset=start)
+        pipeline.add(batch, "topic")
+        pipeline.advance(NOW)
+    result = report(pipeline.snapshot())
+    model = result["models"]["default"]
+    assert [own for own in result["alerts"] if not own["resolution"]] == model["doubts"] == []
+    for basis in "windows", "current":
+        assert abs(model[basis]["7d"]["flag_rate"] - flagged.mean()) < 0.02
