@@ -10,7 +10,15 @@ from monitor.doubts.checks import Context, Grounds, check
 from monitor.events.batch import Outcome
 from monitor.events.progress import Dip
 from monitor.labels.runs import evidence_of_less
-from monitor.labels.shortfall import CERTAIN, LIKELY, SUSPECT, dispersion, shortfall, stayed_level
+from monitor.labels.shortfall import (
+    CERTAIN,
+    LIKELY,
+    SUSPECT,
+    at_most,
+    dispersion,
+    shortfall,
+    stayed_level,
+)
 from monitor.memo import once
 from monitor.metrics.figures import Fact
 from monitor.summaries.history import Span
@@ -88,7 +96,9 @@ def _fade(context: Context) -> _Fade | None:
     sure = of_the_labels >= SUSPECT if context.progress.finished else certain
     start, end = int(starts[cuts[cut]]), int(starts[-1])
     longer = _TAIL * max(end - start, 1)
-    dip = Dip(end - longer, None, float(before[0, cut] / before[1, cut]))
+    misses_then, catches_then, _ = before[:, cut]
+    odds = at_most(misses_then / catches_then, misses_then, catches_then, unit)
+    dip = Dip(end - longer, None, odds)
     return _Fade(start, longer, missed[cut], usually_missed[cut], dip, bool(sure))
 
 

@@ -49,7 +49,7 @@ class Dip(NamedTuple):
     start: int
     end: int | None
     former_odds: float
-    """Misses for each catch, before it. 0 where catches get no labels."""
+    """Misses for each catch before it, at most. 0 where catches get no labels."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,16 @@ from monitor.labels.lulls import Lull, lulls
 from monitor.labels.matching import Loss, rise_in_unmatched
 from monitor.labels.maturity import ENOUGH
 from monitor.labels.onset import late_onset
-from monitor.labels.shortfall import CERTAIN, LIKELY, LUCK, SCARCE, SUSPECT, THINNED, WOBBLE
+from monitor.labels.shortfall import (
+    CERTAIN,
+    LIKELY,
+    LUCK,
+    SCARCE,
+    SUSPECT,
+    THINNED,
+    WOBBLE,
+    at_most,
+)
 from monitor.summaries.tables.cohorts import Count
 from monitor.time import DAY, UNDATED, WEEK
 
@@ -138,8 +147,9 @@ def _judge(present: Flow, lull: Lull, now: int) -> Iterator[Gap | Dip]:
         if not end:
             return
     if kind == Count.MISSED and lost and of_the_feed + suspicion > -(LIKELY if silent else SUSPECT):
-        caught = Flow(traffic, Count.CAUGHT, start, start).final.sum()
-        yield Dip(start - traffic.maturity, end, float(quotient(flow.final.sum(), caught)))
+        caught = Flow(traffic, Count.CAUGHT, start, start)
+        odds = float(quotient(flow.final.sum(), caught.final.sum()))
+        yield Dip(start - traffic.maturity, end, at_most(odds, flow.total, caught.total, flow.unit))
 
 
 def _may_be_due(misses: Flow, expected: float, now: int) -> bool:

@@ -55,6 +55,11 @@ def stayed_level(
     return quotient(gain * short, chance + (WOBBLE * expected) ** 2 + blur**2)
 
 
+def at_most(odds: float, misses: float, catches: float, unit: float) -> float:
+    """Odds that were learned from so many labels, raised by their standard error."""
+    return float(odds * (1 + np.sqrt(unit * quotient(misses + catches, misses * catches))))
+
+
 def dispersion(counts: Floats, exposure: Floats) -> float:
     """Variance over mean, and 1 at least. Taken between neighbours, so a change of level does not
     count as noise."""

@@ -282,7 +282,7 @@ def test_intervals_hold_a_loss_that_cannot_be_told_from_less_fraud():
         lower, upper = window["recall_interval"]
         assert lower < feeds.recall(window) < window["recall"] < upper
     whole = final(feeds.report(75), "30d")
-    assert month["fn"] + month["misses_unexplained"] == approx(whole["fn"], rel=0.2)
+    assert month["fn"] + month["misses_unexplained"] == approx(whole["fn"], rel=0.25)
     assert month["cost_per_event"] < whole["cost_per_event"] < month["cost_per_event_interval"][1]
     assert whole["misses_unexplained"] is projected["cost_per_event"] is None
 

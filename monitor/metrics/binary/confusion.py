@@ -80,7 +80,7 @@ def recall_interval(view: BinaryView) -> Interval:
 
 @BINARY.figure("weight", rests_on=Fact.CATCHES | Fact.MISSES | Fact.FLAGS)
 def misses_unexplained(view: BinaryView) -> Floats:
-    """How many fewer misses there are than before, while nothing tells whether less fraud was
+    """Up to how many fewer misses there are than before, while nothing tells whether less fraud was
     missed or less is reported. The intervals of recall and cost allow for them."""
     return np.where(view.unreported > 0, view.unreported, np.nan)
 
