@@ -57,8 +57,9 @@ def events_rejected(context: Context) -> Iterator[Grounds]:
         flagged = _sum(
             rows and rows.take(rows.keys.get("flagged", 0 * rows["bucket"]) == 1), "events"
         )
-
-        lacking = _lacking_frauds(context, frauds)
+        # With late labels, a rejected fraud is known only by its label.
+        shadow = context.config.labels and context.config.for_model(context.model).shadow
+        lacking = (_fewer_than_production if shadow else _unmatched)(context, frauds)
 
         def losses(*span: int) -> Iterator[Loss]:
             # What cannot be read names no model, so each bears a part by its traffic.
@@ -95,12 +96,19 @@ def labels_rejected(context: Context) -> Iterator[Grounds]:
 def fraud_label_unseen(context: Context) -> Iterator[Grounds]:
     """Labels are rejected, and none is `positive_label`: a misspelt rare class has few rejects."""
     rejects = concat([_rejects(context, context.model, False), _rejects(context, "", True)])
-    name, reasons = context.config.positive_label, rejects.names.get("reason", ())
-    if name and "bad_label" in reasons and not _with_truth(context, Truth.FRAUD):
-        yield Grounds(
-            f"No label is `{name}`, while some are rejected as neither positive_label nor "
-            "negative_label. Correct it with --set positive_label=NAME"
-        )
+    if "bad_label" not in rejects.names.get("reason", ()):
+        return
+    config, hours = context.config, context.ledger.unmatched_by_time if context.ledger else ()
+    unseen = {"": not _with_truth(context, Truth.FRAUD) and config.positive_label}
+    for name in {own.source for own in hours} - {own.source for own in hours if own.frauds}:
+        if config.labels and name in config.labels.sources:
+            unseen[f"labels.sources.{name}."] = config.labels.sources[name].positive_label
+    for prefix, word in sorted(unseen.items()):
+        if word:
+            yield Grounds(
+                f"No label is `{word}`, while some are rejected as neither positive_label nor "
+                f"negative_label. Correct it with --set {prefix}positive_label=NAME"
+            )
 
 
 def only_rejected(rejects: Table, counted: Collection[str], clock: int) -> dict[str, int]:
@@ -146,24 +154,25 @@ def _findings(
         )
 
 
-def _lacking_frauds(context: Context, frauds: Sum) -> Sum:
-    """With late labels, a rejected fraud shows only by its label, which finds no prediction or,
-    for a shadow, only production's."""
-    if context.config.labels and context.config.for_model(context.model).shadow:
-        production = _busiest(context)
-        events, theirs = (
-            _sum(context.trend["outcomes"].of(Series(own)), "events")
-            for own in (context.model, production)
-        )
-        known = _sum(_with_truth(context, Truth.FRAUD, model=production), "events")
-        return lambda a, b: known(a, b) * events(a, b) / max(theirs(a, b), 1) - frauds(a, b)
-    # The first labels and the last may be for predictions that were never read, so the third of
-    # them that has the fewest unmatched ones counts.
+def _fewer_than_production(context: Context, frauds: Sum) -> Sum:
+    """The frauds that a shadow lacks. Their labels have met production's predictions."""
+    production = _busiest(context)
+    ours, theirs = (
+        _sum(context.trend["outcomes"].of(Series(model)), "events")
+        for model in (context.model, production)
+    )
+    known = _sum(_with_truth(context, Truth.FRAUD, model=production), "events")
+    return lambda *span: known(*span) * ours(*span) / max(theirs(*span), 1) - frauds(*span)
+
+
+def _unmatched(context: Context, frauds: Sum) -> Sum:
+    """The fraud labels that found no prediction. The first and the last may be for predictions
+    that were never read, so this goes by the third of them that has the fewest."""
     hours = context.ledger.unmatched_by_time if context.ledger else ()
     labels, unmatched = np.array([(0, 0), *((h.frauds, h.unmatched_frauds) for h in hours)]).T
     third = 3 * (labels.cumsum() - labels) // max(labels.sum(), 1)
     odds = ratio(np.bincount(third, unmatched), np.bincount(third, labels - unmatched))
-    return lambda a, b: float(np.nan_to_num(np.fmin.reduce(odds))) * frauds(a, b)
+    return lambda *span: float(np.nan_to_num(np.fmin.reduce(odds))) * frauds(*span)
 
 
 def _busiest(context: Context) -> str:

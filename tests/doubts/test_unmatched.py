@@ -86,3 +86,17 @@ def test_a_join_upstream_that_writes_zeros_and_a_fraud_that_really_ends(events, 
     lost = events.fraud & events.id.between(*rows)
     assert doubts(events.assign(label=events.fraud & ~lost)) == (["frauds_vanished"], None)
     assert doubts(events.assign(label=events.fraud)[~lost].reset_index(drop=True))[0] == []
+
+
+def test_a_source_whose_rare_word_for_fraud_is_misspelt(events):
+    sources = {"desk": {"topics": ["a"], "positive_label": "fruad", "negative_label": "fine"}}
+    sources["bank"] = {"topics": ["b"], "all_fraud": True}
+    labels = {"unlabelled": "legit", "flagged": "allowed", "sources": sources}
+    verdicts = events[~events.fraud | (events.id % 9 == 0)]
+    with closing(Monitor(labels=labels, maturity="7d")) as monitor:
+        monitor.update_many(events)
+        for rows, source in (events[events.fraud], "bank"), (verdicts, "desk"):
+            words = {"label": np.where(rows.fraud, "fraud", "fine")} if source == "desk" else {}
+            monitor.update_labels(id=rows.id, timestamp=rows.known, source=source, **words)
+        (doubt,) = monitor.report()["models"]["default"]["doubts"]
+    assert "labels.sources.desk.positive_label" in doubt["message"]
