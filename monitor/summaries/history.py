@@ -16,8 +16,6 @@ from monitor.summaries.totals import DeferredSummary, LazySummary, Total, togeth
 FOREVER = 2**62
 
 _MOST_PIECES = 12
-_OUTWEIGHED_BY = 2
-"""A merge reads and writes the largest piece again, which more new rows have to pay for."""
 
 
 class PieceStore(Protocol):
@@ -218,7 +216,7 @@ class History:
 def _worth_merging(rows: dict[int, int]) -> list[int]:
     """All of a bucket's pieces once the others outweigh the largest; else those others, if many."""
     largest, *others = sorted(rows, key=rows.__getitem__, reverse=True)
-    if others and sum(rows[number] for number in others) >= _OUTWEIGHED_BY * rows[largest]:
+    if others and sum(rows[number] for number in others) >= rows[largest]:
         return [largest, *others]
     return others if len(others) >= _MOST_PIECES else []
 
