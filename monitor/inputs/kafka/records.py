@@ -113,7 +113,8 @@ def _record_starts(data: bytes, firsts: Ints, sizes: Ints, counts: Ints) -> Ints
         for k, active in enumerate(np.searchsorted(-counts, -np.arange(together)).tolist()):
             here = at[:active]
             starts[slot[:active] + k] = here
-            step = _RECORD_SIZE.take(shifted.take(here).astype(np.intp) << 8 | view.take(here))
+            # Not `take`, which would hand the GIL over at every step.
+            step = _RECORD_SIZE[shifted[here].astype(np.intp) << 8 | view[here]]
             here += step if np.count_nonzero(step) == active else _record_sizes(view, here)
         for batch in np.flatnonzero(counts > together).tolist():
             rest = slice(slot[batch] + together, slot[batch] + counts[batch])
