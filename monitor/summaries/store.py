@@ -17,6 +17,8 @@ from monitor.time import UNDATED
 NO_MODEL = ""
 """Owns the rows of a timeline that has no `series`."""
 
+_MOST_UNFILED_ROWS = 200_000
+"""Filing rows by model makes several copies of them."""
 _MOST_UNJUDGED_ROWS = 1_500_000
 _AGED_AFTER = 1 / 8
 """Waiting for a timeline to grow by this share keeps the cost of ageing fixed for each row."""
@@ -90,7 +92,7 @@ class Store:
     def _add_timelines(self, summary: Summary) -> None:
         for name in (name for name in summary.tables if TABLES[name].keep):
             self._unfiled[name].append(summary.only([name]))
-            if too_many([own.rows for own in self._unfiled[name]]):
+            if too_many([own.rows for own in self._unfiled[name]], _MOST_UNFILED_ROWS):
                 self._make_room(name, self._timelines(name).values())
 
     def _make_room(self, name: str, timelines: Collection[_Timeline]) -> None:

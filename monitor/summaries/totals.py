@@ -73,6 +73,6 @@ def together(totals: Sequence[LazySummary]) -> LazySummary:
     )
 
 
-def too_many(rows: Sequence[int]) -> bool:
+def too_many(rows: Sequence[int], most: int = _ROWS_AT_ONCE) -> bool:
     """Of parts with so many rows each, to leave them unmerged."""
-    return len(rows) > _PARTS_AT_ONCE or sum(rows) > _ROWS_AT_ONCE
+    return len(rows) > _PARTS_AT_ONCE or sum(rows) > most

@@ -110,7 +110,7 @@ def test_without_timestamps_there_is_only_all():
 
 def test_segments_hours_that_pile_up_unjudged_become_days_and_keep_their_sums(monkeypatch):
     monkeypatch.setattr("monitor.summaries.store._MOST_UNJUDGED_ROWS", 2000)
-    monkeypatch.setattr("monitor.summaries.totals._ROWS_AT_ONCE", 500)
+    monkeypatch.setattr("monitor.summaries.store._MOST_UNFILED_ROWS", 500)
     config, table = make_config({"segments": "country"}), fraud_stream(0, 30_000, days=100)
     engine = Detectors(config)
     for start in range(0, len(table), 3000):
@@ -123,7 +123,7 @@ def test_segments_hours_that_pile_up_unjudged_become_days_and_keep_their_sums(mo
 
 
 def test_blocks_that_pile_up_unjudged_wait_on_disk_and_none_is_lost(monkeypatch):
-    monkeypatch.setattr("monitor.summaries.totals._ROWS_AT_ONCE", 50)
+    monkeypatch.setattr("monitor.summaries.store._MOST_UNFILED_ROWS", 50)
     config, table = make_config({}), fraud_stream(0, 6000, days=1)
     pieces = {}
     store = Store(History(pieces, HistoryState(), lambda series: series))
