@@ -38,9 +38,7 @@ class Database:
         with self.explained():
             if path and not path.exists():
                 _create(path)
-            self._connection = sqlite3.connect(path or "", _PATIENCE, check_same_thread=False)
-            # Some builds would journal and then overwrite every page of a deleted piece.
-            self._connection.execute("PRAGMA secure_delete = FAST")
+            self._connection = _connect(path)
             if not path:
                 _initialise(self._connection)
         self.pieces = Blobs(self, "pieces", Summary)
@@ -70,6 +68,9 @@ class Database:
         """Its last save, whole, while another process may be writing the next."""
         self._name = str(path)
         with self.explained(), closing(sqlite3.connect(path, _PATIENCE)) as original:
+            # Only a database with nothing in it yet can take on the original's size of page.
+            self._connection.close()
+            self._connection = _connect(None)
             original.backup(self._connection)
 
     def save(self, state: State) -> None:
@@ -121,6 +122,13 @@ class Blobs(Generic[T]):
 
     def __delitem__(self, number: int) -> None:
         self._database.execute(f"DELETE FROM {self._table} WHERE number = ?", number)
+
+
+def _connect(path: Path | None) -> sqlite3.Connection:
+    connection = sqlite3.connect(path or "", _PATIENCE, check_same_thread=False)
+    # Some builds would journal and then overwrite every page of a deleted piece.
+    connection.execute("PRAGMA secure_delete = FAST")
+    return connection
 
 
 def _create(path: Path) -> None:

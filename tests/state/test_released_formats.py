@@ -8,6 +8,7 @@ import pytest
 
 from monitor.config.load import make_config
 from monitor.outputs.report import report
+from monitor.service.reading import Inputs, of_state
 from monitor.service.stored import open_pipeline
 from tests.state.make_fixture import essentials
 from tests.support.streams import NOW, START, assert_same, feed
@@ -36,3 +37,12 @@ def test_it_has_its_history_alerts_offsets_and_ledger(folder):
         pipeline.advance(NOW)
         window = report(pipeline.snapshot())["models"]["default"]["windows"]["all"]
         assert (window["tp"], window["fn"], window["fp"] + window["tn"]) == (0, 0, 3000)
+
+
+def test_it_answers_questions_once_it_has_been_opened(folder):
+    settings = json.loads((folder / "expected.json").read_text())["settings"]
+    config = make_config(settings | {"state_dir": folder})
+    with open_pipeline(config, folder) as stored:
+        stored.save()
+    with of_state(config, Inputs()) as records:
+        assert records.snapshot.counts.accepted == 3000
