@@ -156,6 +156,12 @@ class Alerting:
             self._psi(),
         )
 
+    @property
+    def longest_wait(self) -> int:
+        """How far behind the watermark detectors stay, for stragglers."""
+        now, models = self._progress.watermark, self._state.models.values()
+        return max((stragglers.wait(own.stragglers, now) for own in models), default=0)
+
     def stopped(self) -> frozenset[str]:
         states = (own["labels_stopped"].by_source for own in self._memory.values())
         return frozenset(name for sources in states for name in sources if sources[name].silence)
@@ -202,6 +208,8 @@ class Alerting:
         new_hour = self._progress.watermark > UNDATED and closed > state.closed_until
         retirements = self._retirements(closed) if new_hour else {}
         for name, model in sorted(state.models.items(), key=lambda own: (own[1].took_over, own[0])):
+            # Beyond the watermark, a lagging partition may have had a version sooner.
+            model.versions = {own: first for own, first in model.versions.items() if first < judged}
             if new_hour:
                 stragglers.note(model.stragglers, state.watermark)
                 self._forget_segments(name)

@@ -155,7 +155,7 @@ class DriftRun(Learner):
         priors = self.mix.sum(axis=1) * (normal.known > 0)
         priors = priors * (normal.daily / normal.daily[TOTAL] + 1 / max(priors.sum(), 1))
         priors = 0.3 * priors / (priors.sum() or 1)
-        priors[CANARY] = 0.1 * bool(self.view.timelines.releases)
+        priors[CANARY] = 0.1 * bool(self.view.timelines.versions)
         priors[TOTAL] = 1 - priors.sum()
         return np.asarray(priors)
 
@@ -187,8 +187,11 @@ class DriftRun(Learner):
             periods, alarm.until = self.periods(start, until), until
             parts = periods.harm, self.normals[0].expected(periods), periods.exposure
             alarm.tally = alarm.tally + np.sum(parts, axis=1)
-            judged = ~within(np.arange(start, until, HOUR), HOUR, self.view.ignored)
-            alarm.sums = alarm.sums + self.view.timelines.cells(start, until, start).summed(judged)
+            hours, days_until = np.arange(start, until, HOUR), self.days_until(until)
+            lengths = np.where(hours < days_until, DAY, HOUR)
+            judged = ~within(hours // lengths * lengths, lengths, self.view.ignored)
+            cells = self.view.timelines.cells(start, until, days_until)
+            alarm.sums = alarm.sums + cells.summed(judged)
 
     def _review(self, alarm: Alarm) -> bool:
         """A recovery must rule out a step well short of the one seen, yet clear within days."""

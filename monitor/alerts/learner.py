@@ -90,11 +90,14 @@ class Learner:
         self.normals = [*filter(None, self.fits)] if self.fits[0] else []
         state.ready = bool(self.normals)
 
+    def days_until(self, end: int) -> int:
+        """Segments are kept by the hour for a week only, and a backlog must be read likewise."""
+        until = end if self.drift.period(self.view) == DAY else end - SEGMENT_HOURS
+        return -(-until // DAY) * DAY
+
     def periods(self, start: int, end: int, which: int = 0) -> Periods:
-        """As they are tested. Segments are kept by the hour for a week only."""
-        drift, measure = self.drift, self.measures[which]
-        days_until = end if drift.period(self.view) == DAY else end - SEGMENT_HOURS
-        days_until = -(-days_until // DAY) * DAY
+        """As they are tested."""
+        drift, measure, days_until = self.drift, self.measures[which], self.days_until(end)
         hours = drift.read(self, measure, start, end, days_until)
         tamed = self.state.baselines[which].tamed(
             hours, days_until, measure.family, self._change(measure)

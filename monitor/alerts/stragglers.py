@@ -14,14 +14,15 @@ _SHARE = 0.02
 
 
 def count(own: Stragglers, traffic: Table, closed_until: int) -> None:
+    """Repeats are among them only until a join takes them back."""
     late = (-((traffic["time"] - closed_until) // HOUR)).clip(0, _LONGEST_HOURS + 1)
-    new = np.bincount(late, traffic["events"].clip(min=0), _LONGEST_HOURS + 2)[:-1]
+    new = np.bincount(late, traffic["events"], _LONGEST_HOURS + 2)[:-1]
     own.by_hours_late = (new + (own.by_hours_late or 0)).tolist()
 
 
 def note(own: Stragglers, now: int) -> None:
     """As an hour closes. Events that have only just missed theirs are no stragglers."""
-    at_least, own.by_hours_late = np.cumsum(own.by_hours_late[::-1])[::-1], []
+    at_least, own.by_hours_late = np.maximum(own.by_hours_late, 0)[::-1].cumsum()[::-1], []
     if (hours := int((at_least >= max(_SHARE * at_least[:1].sum(), QUORUM)).sum()) - 1) > 1:
         own.seen = [*own.seen[-1:], (now, hours * HOUR)]
 

@@ -129,8 +129,8 @@ class Timelines:
         return np.asarray(names[:, None] == np.unique(names[FIRST_SEGMENT:]), float)
 
     @cached_property
-    def releases(self) -> list[Release]:
-        """Oldest first."""
+    def versions(self) -> dict[str, int]:
+        """The first hour of each, which is remembered because hours become days."""
         own, rows = self.models[self.model], self.store.timeline("segment_periods", self.model)
         own.versions = {
             series.value: own.versions.get(series.value)
@@ -138,8 +138,14 @@ class Timelines:
             for code, series in enumerate(rows.series)
             if series.field == VERSION
         }
-        names = sorted(own.versions, key=lambda name: (own.versions[name], name))
-        found = [Release(own.versions[new], new, old) for old, new in pairwise(names)]
+        return own.versions
+
+    @cached_property
+    def releases(self) -> list[Release]:
+        """Oldest first."""
+        own, first = self.models[self.model], self.versions
+        names = sorted(first, key=lambda name: (first[name], name))
+        found = [Release(first[new], new, old) for old, new in pairwise(names)]
         return (
             [Release(own.began, self.model, own.predecessor), *found] if own.predecessor else found
         )

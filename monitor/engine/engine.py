@@ -135,7 +135,9 @@ class Engine:
             self.progress = self._gaps.added_to(self.progress)
             self._judged = self.progress
             self.alerting.advance(self.progress, self.tasks)
-            self.store.age(self.delays.horizon(self.progress.held(*self.tasks)), self.tasks)
+            held = self.progress.held(*self.tasks)
+            judged = replace(held, watermark=held.watermark - self.alerting.longest_wait)
+            self.store.age(self.delays.horizon(judged), self.tasks)
             for model in self.state.clocks.models.keys() - self.tasks.keys():
                 del self.state.clocks.models[model]
 

@@ -56,10 +56,11 @@ def periods(source: Source) -> Table:
 
 
 def _keep_segment_periods(rows: Table, horizon: Horizon) -> Table:
+    """What waits long for labels is judged by the day, but its flags still are by the hour."""
     progress = horizon.progress
     long_wait = (progress.maturity or 0) > LONG_MATURITY
-    hours_from = progress.watermark if long_wait else _judged_until(rows, horizon) - SEGMENT_HOURS
-    return _coarsened(still_needed(rows, horizon), DAY, hours_from)
+    judged = min(progress.watermark if long_wait else progress.mature_until, int(rows["time"][-1]))
+    return _coarsened(still_needed(rows, horizon), DAY, judged - SEGMENT_HOURS)
 
 
 @timeline(
