@@ -328,7 +328,8 @@ class Alerting:
             instead = np.unique(np.concatenate([anyone[:0], *map(hours.__getitem__, kin)]))
             ways = (anyone, window), (instead, DAY)
             found[name] = sorted(
-                {t for way in ways for t in turns(model.last_seen, hours[name], *way)}
+                {t for way in ways for t in turns(model.last_seen, hours[name], *way)},
+                key=lambda turn: (turn.time, not turn.retired),  # It may return that very hour.
             )
             model.last_seen = int(hours[name].max(initial=model.last_seen))
         return found

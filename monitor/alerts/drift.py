@@ -1,7 +1,7 @@
 """Drift of one figure from its baseline, in the total, a canary and every segment at once."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -44,6 +44,8 @@ class Drift:
         return {self.alert: "learning" if young else "too_little_data"}
 
     def step(self, state: DriftState, view: View) -> Iterator[Finding | int]:
+        if view.late and not self.measure.needs_labels:
+            view = replace(view, timelines=view.timelines.unlabelled)
         if not view.undated and self.measure.applies(view):
             yield from DriftRun(self, state, view).step()
 

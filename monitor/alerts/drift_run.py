@@ -34,6 +34,8 @@ class DriftRun(Learner):
         closed = min(drift.measure.closed_until(view), view.progress.watermark - view.stragglers)
         closed = min(closed, view.timelines.latest + HOUR) // period * period
         if state.judged_until == UNDATED and view.resumed > UNDATED:
+            if closed < view.began // period * period:
+                return  # All that has matured is its predecessor's.
             resumed = min(max(view.resumed - delay, view.began), closed)
             since = view.normal_since(drift.alert)[0]
             state.judged_until = resumed // period * period

@@ -1,7 +1,7 @@
 """One model's timelines in the store, which all its detectors read."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -70,7 +70,13 @@ class Timelines:
     model: str
     task: Task
     models: Mapping[str, ModelAlerts]
+    with_labels: bool = True
     _read: dict[object, Cells] = field(default_factory=dict)
+
+    @cached_property
+    def unlabelled(self) -> "Timelines":
+        """With cells as they were before any late label, which a backlog has and a live run not."""
+        return replace(self, with_labels=False, _read={})
 
     @property
     def latest(self) -> int:
@@ -169,6 +175,10 @@ class Timelines:
         canary = np.full(-((start - end) // HOUR), -1)
         for name in ("periods", "segment_periods", "bursts"):
             rows = self.rows(name, start, end)
+            if rows and not self.with_labels:
+                # An event that was passed is among the bursts only by its label.
+                rows = rows.take(rows["outcome"] % 2 == 1) if name == "bursts" else rows
+                rows = rows.with_keys(outcome=Outcome.UNLABELLED_PASSED + rows["outcome"] % 2)
             if name == "bursts" and rows:
                 factor = _excess_of_bursts(rows, once)
                 rows, factor = rows.take(factor < 0), factor[factor < 0]

@@ -16,7 +16,14 @@ from tests.support.detectors import Detectors
 from tests.support.world import START, Fault, World, at, simulate
 
 WORLD = World(days=22, frauds_a_day=100, events_a_day=20_000, lumps=6)
-IGNORED = {"from": format_time(at(16.3)), "to": format_time(at(16.6))}
+LATE = replace(WORLD, labels="late")
+IGNORED = {"alerts": {"ignore": [{"from": format_time(at(16.3)), "to": format_time(at(16.6))}]}}
+CASES = {
+    "flags in a segment": (LATE, Fault(15.4, flags=0.0005, channel=1), {}),
+    "flags in a canary": (LATE, Fault(15.4, false_positives=6, release="canary"), IGNORED),
+    "bursts": (replace(LATE, card_testing=True), Fault(15.4, false_positives=6), {}),
+    "recall in a canary": (WORLD, Fault(15.4, drop=0.4, release="canary"), IGNORED),
+}
 
 
 def episodes(stream, stops, lead=0, **settings):
@@ -41,15 +48,28 @@ def random_stops(seed):
     return [int(stop) for stop in START + steps.cumsum() if stop < at(WORLD.days)]
 
 
-@pytest.mark.parametrize(
-    ("labels", "fault", "settings"),
-    [
-        ("late", Fault(15.4, flags=0.0005, channel=1), {}),
-        ("late", Fault(15.4, false_positives=6, release="canary"), {}),
-        ("prompt", Fault(12.4, drop=0.15, over=4), {"alerts": {"ignore": [IGNORED]}}),
-    ],
-)
-def test_in_one_step_or_in_many(labels, fault, settings, seed=0):
-    stream = simulate(replace(WORLD, labels=labels), seed, fault)
+@pytest.mark.parametrize("case", CASES)
+def test_one_step_finds_what_many_do(case):
+    world, fault, settings = CASES[case]
+    stream = simulate(world, 0, fault)
+    stream.rows["known"] = np.where(stream.rows["fraud"], stream.rows["time"] + 4 * DAY, at(99))
     assert (at_once := episodes(stream, [], **settings))
-    assert_same(episodes(stream, random_stops(seed), **settings), at_once)
+    assert_same(episodes(stream, random_stops(0), 2 * DAY, **settings), at_once)
+
+
+def test_a_model_that_is_taken_back_is_watched_again():
+    """It is found to have retired in the very hour of its return."""
+    stream = simulate(WORLD, 0, Fault(12.5, days=3.05, release="name"))
+    stream.rows["flagged"] &= stream.rows["time"] < at(18)
+    found = episodes(stream, [at(day) for day in (14, 15.5, 16.5)])
+    assert [(own.model, own.alert) for own in found if own.pages] == [("gbm", "flag_rate_shift")]
+
+
+def test_repeats_that_a_join_takes_back_are_no_stragglers():
+    own = Stragglers()
+    for now in at(3), at(4):
+        for sign in 1, -1:
+            repeats = Table({"time": np.array([now - DAY])}, {"events": np.array([sign * 500.0])})
+            stragglers.count(own, repeats, now)
+        stragglers.note(own, now)
+    assert not stragglers.wait(own, at(4))
