@@ -21,7 +21,7 @@ IGNORED = {"alerts": {"ignore": [{"from": format_time(at(16.3)), "to": format_ti
 CASES = {
     "flags in a segment": (LATE, Fault(15.4, flags=0.0005, channel=1), {}),
     "flags in a canary": (LATE, Fault(15.4, false_positives=6, release="canary"), IGNORED),
-    "bursts": (replace(LATE, card_testing=True), Fault(15.4, false_positives=6), {}),
+    "bursts": (replace(LATE, card_testing=True, days=30), Fault(9.4, false_positives=6), {}),
     "recall in a canary": (WORLD, Fault(15.4, drop=0.4, release="canary"), IGNORED),
 }
 
@@ -54,7 +54,8 @@ def test_one_step_finds_what_many_do(case):
     stream = simulate(world, 0, fault)
     stream.rows["known"] = np.where(stream.rows["fraud"], stream.rows["time"] + 4 * DAY, at(99))
     assert (at_once := episodes(stream, [], **settings))
-    assert_same(episodes(stream, random_stops(0), 2 * DAY, **settings), at_once)
+    for seed, lead in enumerate((2 * DAY, 0)):
+        assert_same(episodes(stream, random_stops(seed), lead, **settings), at_once)
 
 
 def test_a_model_that_is_taken_back_is_watched_again():
