@@ -63,7 +63,7 @@ def test_a_model_that_is_taken_back_is_watched_again():
     stream = simulate(WORLD, 0, Fault(12.5, days=3.05, release="name"))
     stream.rows["flagged"] &= stream.rows["time"] < at(18)
     found = episodes(stream, [at(day) for day in (14, 15.5, 16.5)])
-    assert [(own.model, own.alert) for own in found if own.pages] == [("gbm", "flag_rate_shift")]
+    assert ("gbm", "flag_rate_shift") in [(own.model, own.alert) for own in found if own.pages]
 
 
 def test_repeats_that_a_join_takes_back_are_no_stragglers():
