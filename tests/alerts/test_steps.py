@@ -53,7 +53,8 @@ def test_one_step_finds_what_many_do(case):
     world, fault, settings = CASES[case]
     stream = simulate(world, 0, fault)
     stream.rows["known"] = np.where(stream.rows["fraud"], stream.rows["time"] + 4 * DAY, at(99))
-    assert (at_once := episodes(stream, [], **settings))
+    at_once = episodes(stream, [], **settings)
+    assert at_once
     for seed, lead in enumerate((2 * DAY, 0)):
         assert_same(episodes(stream, random_stops(seed), lead, **settings), at_once)
 
