@@ -19,7 +19,7 @@ def locate(address: str) -> tuple[fs.FileSystem, str]:
 
 def without_secrets(address: str) -> str:
     """
-    >>> without_secrets("s3://key:secret@risk/ledger?region=eu-west-1"), without_secrets("a@b?")
+    >>> without_secrets("s3://key:se/cr@t@risk/ledger?region=eu-west-1"), without_secrets("a@b?")
     ('s3://risk/ledger', 'a@b?')
     """
-    return re.sub(r"://(?:[^@?]*:[^@?]*@)?([^?]*).*", r"://\1", address)
+    return re.sub(r"://(?:[^@?]*:[^?]*@)?([^?]*).*", r"://\1", address)

@@ -24,12 +24,10 @@ class LedgerSnapshot:
             own, room = [file for file in self.files if file.kind == kind], FILE_ROWS
             latest = max((file.last for file in own), default=0)
             for file in sorted(own, key=lambda file: file.rows):
-                is_young = file.last > latest - DAY and isinstance(
-                    self.source(file), pa.Table | Path
-                )
+                is_young = file.last > latest - DAY and not self._folder.has_left(file)
                 if is_young and (room := room - file.rows) >= 0:
                     with suppress(StateError):  # The query will find it gone too.
-                        self._held[file.path] = self._folder.read(file)
+                        self._held[file.path] = self._folder.read_local(file)
 
     def source(self, file: LedgerFile) -> pa.Table | Path | RemoteFile:
         return self._held.get(file.path) or self._folder.source(file)

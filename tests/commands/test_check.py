@@ -158,12 +158,14 @@ def test_what_will_be_written_to(real_broker, tmp_path):
 
     def config(dead, deltas, state):
         kafka = real_broker.settings(topic, dead_letter_topic=dead)
-        return Config(kafka=kafka, cluster={"deltas_topic": deltas}, state_dir=tmp_path / state)
+        places = {"state_dir": tmp_path / state, "ledger": {"path": f"{tmp_path / state}-ledger"}}
+        return Config(kafka=kafka, cluster={"deltas_topic": deltas}, **places)
 
     with pytest.raises(InputError) as raised:
         check(config("no-dead", "no-deltas", "file/state"))
     for words in ("no-dead does not exist", "no-deltas does not exist", "cannot be written"):
         assert words in str(raised.value)
+    assert "file is no folder that can be written. Check ledger.path" in str(raised.value)
     check(config(real_broker.create_topic(), real_broker.create_topic(), "new/state"))
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
 

@@ -29,6 +29,7 @@ from monitor.inputs.decoder import Decoder
 from monitor.inputs.files.losses import Losses
 from monitor.inputs.files.source import FileSource
 from monitor.inputs.kafka.check import require_topic
+from monitor.labels.ledger.remote import fault_of
 from monitor.metrics.figures import Fact
 from monitor.outputs.report import report
 from monitor.outputs.terminal.layout import Heading, Paragraph, draw
@@ -161,6 +162,8 @@ def _setup_faults(config: Config) -> Iterator[str]:
                 require_topic(config.kafka, topic)
         except InputError as error:
             yield f"{setting}: {error}. The monitor needs this topic to write to."
+    if config.ledger and config.ledger.path and (fault := fault_of(config.ledger.path)):
+        yield fault
     directory = config.state_dir.absolute()
     try:
         # In the directory, or where it would be made. Nothing is left behind.

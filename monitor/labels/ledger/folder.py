@@ -20,7 +20,7 @@ from monitor.config.settings import Config
 from monitor.errors import StateError
 from monitor.labels.ledger import disk
 from monitor.labels.ledger.disk import FAULTS, RemoteFile
-from monitor.labels.ledger.manifest import Kind, LedgerFile, Manifest
+from monitor.labels.ledger.manifest import KINDS, Kind, LedgerFile, Manifest
 from monitor.labels.ledger.rows import column, expanded
 from monitor.time import format_time
 
@@ -32,7 +32,7 @@ ID_FILE = "ledger.id"
 FILE_ROWS = 262_144
 """The most in one file, and in memory."""
 
-_PRIVATE = ".waiting"
+_PRIVATE, _HASHES = ".waiting", ".hashes"
 _RETRY_SECONDS = 1.0
 _CHUNK_ROWS = 4096
 """Smaller chunks cost more to go through than to join."""
@@ -49,7 +49,7 @@ class Folder:
         """Called at each read. While it says so, one from `ledger.path` is tried again."""
         self._id_file, self._owner = state / ID_FILE, ""
         self._remote = _remote(config, self.root, self._id_file) if state_dir else None
-        self._local_bytes = config.ledger.local_mb * 2**20 if config.ledger else 0
+        self._room_bytes = config.ledger.local_mb * 2**20 if config.ledger else 0
         self._held: dict[str, tuple[LedgerFile, pa.Table]] = {}
         self._drafts: set[str] = set()
         self._published: set[str] = set()
@@ -63,13 +63,18 @@ class Folder:
         """Whether it is only in `ledger.path`."""
         return file.path not in self._held and not self._path(file).exists()
 
+    def local_bytes(self, files: Collection[LedgerFile]) -> int:
+        """Of those that a save has left in the state directory."""
+        return sum(file.size for file in files if file.path in self._published)
+
     def open(self, manifest: Manifest) -> None:
         """For writing. Removes what a crash left behind, once all that counts is found whole."""
         with self._explained():
             for file in manifest.all_files:
                 self._check(file)
             self._owner = _owner(self._id_file)
-            own = self.root.glob(f"*/**/{self._owner}-*")
+            folders = _PRIVATE, _HASHES, *(f"{kind}/*" for kind in KINDS)
+            own = (path for name in folders for path in self.root.glob(f"{name}/{self._owner}-*"))
             self._published = {path.relative_to(self.root).as_posix() for path in own}
         if self._remote:
             self._remote.open(manifest)
@@ -107,6 +112,12 @@ class Folder:
         self.keep_going()
         if self._remote and self.has_left(file):
             return self._read_remote(self._remote, file, columns, rows)
+        return self.read_local(file, columns, rows)
+
+    def read_local(
+        self, file: LedgerFile, columns: Sequence[str] | None = None, rows: Ints | None = None
+    ) -> pa.Table:
+        """Any thread may ask. A file that is gone is not waited for, and is no outage."""
         if held := self._held.get(file.path):
             return expanded(disk.picked(held[1], columns, rows))
         with self._explained(path := self._path(file)):
@@ -163,7 +174,7 @@ class Folder:
     def _let_go(self, remote: "Remote", files: Collection[LedgerFile]) -> set[str]:
         """The oldest of the files that have been copied. Every join reads their hashes, so those
         get a file of their own."""
-        leaving, room = set(), self._local_bytes
+        leaving, room = set(), self._room_bytes
         local = [file for file in files if file.path in self._published]
         for file in sorted(local, key=lambda file: file.last, reverse=True):
             room -= file.size
@@ -238,4 +249,4 @@ def _is_parquet(path: str) -> bool:
 
 
 def _hashes_of(file: LedgerFile) -> str:
-    return f".hashes/{file.path.rpartition('/')[2]}"
+    return f"{_HASHES}/{file.path.rpartition('/')[2]}"

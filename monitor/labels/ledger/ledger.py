@@ -44,6 +44,7 @@ class LedgerStats:
     unmatched_labels: int
     """Labels that a join found no prediction for. They may still get one, unless pruned."""
     size_bytes: int
+    """In the state directory."""
     unmatched_by_time: tuple[LabelHour, ...] = ()
     """The newest hours, oldest first. Labels that came inside a prediction are left out."""
     sources: dict[str, SourceTally] = field(default_factory=dict)
@@ -232,7 +233,7 @@ class Ledger:
             expired_predictions=manifest.expired_predictions,
             labels=manifest.labels,
             unmatched_labels=manifest.unmatched_labels,
-            size_bytes=sum(file.size for file in files),
+            size_bytes=self.folder.local_bytes(files),
             unmatched_by_time=manifest.hours,
             sources=manifest.sources,
             stale_labels=sum(stale_labels(file, present) for file in files if file.readings),

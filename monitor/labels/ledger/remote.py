@@ -4,7 +4,9 @@ A file is durable in the state directory before it is copied here, so no save wa
 """
 
 import logging
+import os
 import posixpath
+import re
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -16,10 +18,41 @@ from monitor.addresses import locate, without_secrets
 from monitor.errors import StateError
 from monitor.labels.ledger import disk
 from monitor.labels.ledger.disk import FAULTS, missing
-from monitor.labels.ledger.manifest import LedgerFile, Manifest
+from monitor.labels.ledger.manifest import KINDS, LedgerFile, Manifest
 from monitor.quiet_log import QuietLog
 
 log = logging.getLogger(__name__)
+
+_ADVICE = "Check ledger.path and its credentials."
+
+
+def fault_of(address: str) -> str | None:
+    """What can be found against a place without writing there."""
+    try:
+        system, root = locate(address)
+        if isinstance(system, fs.LocalFileSystem):
+            nearest = next(path for path in (Path(root), *Path(root).parents) if path.exists())
+            if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+                raise OSError(f"{nearest} is no folder that can be written")
+        elif not system.get_file_info(fs.FileSelector(root, allow_not_found=True)):
+            _require_bucket(system, root.partition("/")[0])
+    except FAULTS as error:
+        return f"{_unusable(address, error)} {_ADVICE}"
+    return None
+
+
+def _require_bucket(system: fs.FileSystem, name: str) -> None:
+    try:
+        found = system.get_file_info(name)
+    except OSError:  # Keys may be good for one prefix only.
+        return
+    if found.type == fs.FileType.NotFound:
+        raise OSError(f"there is no bucket {name}")
+
+
+def _unusable(address: str, error: Exception) -> str:
+    cause = str(error).partition("\n")[0].rstrip(".")
+    return f"The ledger in {without_secrets(address)} cannot be used: {cause}."
 
 
 class _Save(NamedTuple):
@@ -55,7 +88,7 @@ class Remote:
         except FAULTS as error:
             self.failed(error)
             if not manifest.files:
-                raise StateError(f"{self.fault} Check ledger.path and its credentials.") from error
+                raise StateError(f"{self.fault} {_ADVICE}") from error
 
     def follow(self, manifest: Manifest) -> None:
         """That of the latest save. Files that wait for a join are not copied."""
@@ -67,8 +100,7 @@ class Remote:
         self._copying = self._thread.submit(self._catch_up)
 
     def failed(self, error: Exception) -> None:
-        cause = str(error).partition("\n")[0].rstrip(".")
-        self.fault = f"The ledger in {self.name} cannot be used: {cause}."
+        self.fault = _unusable(self._address, error)
         self._quiet.error(self.fault, kind="fault")
 
     def close(self) -> None:
@@ -116,11 +148,10 @@ class Remote:
         """Lists our files, and claims them once all that count are found."""
         system, root = self._place
         found = system.get_file_info(fs.FileSelector(root, allow_not_found=True, recursive=True))
-        self.sizes = {
-            own.path.removeprefix(f"{root}/"): own.size
-            for own in found
-            if own.is_file and own.base_name.lstrip(".").startswith(f"{self._owner}-")
-        }
+        sizes = {own.path.removeprefix(f"{root}/"): own.size for own in found if own.is_file}
+        # Files of the same names may lie further down: the state directory's, or a backup's.
+        ours = re.compile(rf"(\.|({'|'.join(KINDS)})/[^/]+/){re.escape(self._owner)}-[^/]+")
+        self.sizes = {path: size for path, size in sizes.items() if ours.fullmatch(path)}
         for file in self._saved.files.values():
             if self.sizes.get(file.path) != file.size and self._is_lost(file):
                 raise missing(f"{self.name}/{file.path}")
@@ -143,7 +174,9 @@ class Remote:
         system, path = self._claim
         rows_read, _, id_file = claim.partition(" ")
         other, name = Path(id_file), posixpath.basename(path)
-        is_nearby = other != self._id_file and other.is_file() and other.read_text() == self._owner
+        # What cannot be read is another machine's path, or another user's.
+        is_readable = other != self._id_file and os.access(id_file, os.R_OK)
+        is_nearby = is_readable and other.read_text() == self._owner
         if is_nearby or int(rows_read or 0) > self._saved.rows_read:
             raise StateError(
                 f"The ledger in {self.name} belongs to {other.parent}, of which this state is a "

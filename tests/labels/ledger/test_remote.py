@@ -4,12 +4,16 @@ import shutil
 
 import pandas as pd
 import pytest
+from pyarrow import fs
 
+from monitor.analysis.ledger_snapshot import LedgerSnapshot
 from monitor.errors import StateError
 from monitor.events.batch import Truth
 from monitor.labels.ledger import Ledger, folder
+from monitor.labels.ledger.remote import fault_of
 from monitor.time import DAY, SECOND
 from tests.labels.ledger.plain import Driver, Label, Prediction, config
+from tests.support.bucket import ENVIRONMENT, Bucket
 from tests.support.mistakes import mistakes
 from tests.support.programs import wait_until
 
@@ -125,7 +129,52 @@ def test_a_path_may_be_added_and_heals_from_the_files_at_hand(tmp_path):
         shutil.rmtree(tmp_path / "mount")
 
 
+@pytest.mark.parametrize("path", ["", "state", "state/ledger/far"])
+def test_the_path_and_the_state_may_lie_within_each_other(tmp_path, path):
+    driver = Driver(tmp_path / "state", settings(tmp_path, path=str(tmp_path / path)))
+    driver.add(Prediction("a"))
+    driver.join()
+    driver.add(Label("a"))
+    driver.save()
+    for _ in range(3):
+        driver.restart()
+    assert driver.truths() == {("a", Truth.FRAUD): 1}
+
+
+def test_the_size_of_the_state_is_without_the_files_that_have_left(driver):
+    assert driver.ledger.settled
+    assert driver.ledger.stats().size_bytes == 0
+
+
+def test_a_file_that_is_merged_away_under_a_query_is_no_outage(tmp_path, monkeypatch):
+    driver = Driver(tmp_path / "state", settings(tmp_path, local_mb=1))
+    for name in "ab":
+        rows = LedgerSnapshot(driver.ledger)
+        driver.add(Prediction(name))
+        driver.join()
+        driver.save()
+    driver.ledger.close()
+    answers = iter([False, True])  # It goes between one look and the next.
+    monkeypatch.setattr(driver.ledger.folder, "has_left", lambda _: next(answers))
+    rows.hold_youngest()
+    assert rows.files
+    assert not driver.ledger.folder.fault
+
+
 def test_a_path_that_does_not_work_is_refused_at_first_without_its_secret(tmp_path):
     with pytest.raises(StateError, match=r"in s9://risk/ledger cannot.*ledger\.path") as error:
-        Ledger(settings(tmp_path, path="s9://me:hunter2@risk/ledger"), tmp_path)
+        Ledger(settings(tmp_path, path="s9://me:p@hunter2@risk/ledger"), tmp_path)
     assert "hunter2" not in str(error.value)
+
+
+def test_a_bucket_is_checked_without_writing_there(monkeypatch):
+    for name, value in ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    with Bucket() as bucket:
+        system, uri = bucket.system(), bucket.uri("ledger")
+        assert fault_of(uri) is None
+        assert not system.get_file_info(fs.FileSelector("risk"))
+        assert "there is no bucket typo" in fault_of(uri.replace("risk", "typo"))
+        refusal = fault_of(uri.replace("//", "//me:hunter2@"))
+    assert "ACCESS_KEY" in refusal
+    assert "hunter2" not in refusal
