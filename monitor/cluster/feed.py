@@ -17,6 +17,9 @@ from monitor.service.kafka_status import add_kafka_metrics, kafka_fault, missing
 from monitor.service.message_intake import MessageIntake
 from monitor.time import wall_clock
 
+_GLANCE_SECONDS = 0.02
+"""A step reads one batch of labels, so a backlog of them must not wait for deltas."""
+
 
 class DeltaFeed(Feed):
     """Topics that have only labels, and offsets that no delta covers, are ingested as a single
@@ -30,7 +33,7 @@ class DeltaFeed(Feed):
         self._inbox = Inbox(config.kafka, topic, positions)
         labelled = [name for name in config.label_topics if name not in config.kafka.topics]
         self._labels = KafkaSource(config.kafka, labelled, positions) if labelled else None
-        self._applied: dict[str, Position] = {}
+        self._applied = self._positions()
         self._place: dict[str, Position] = {}
 
     def step(self, pipeline: Pipeline) -> None:
@@ -38,20 +41,23 @@ class DeltaFeed(Feed):
         if intake.held or (origin.is_stalled and (inbox.waiting or origin.owed)):
             time.sleep(STEP_SECONDS)
         elif not inbox.waiting and not origin.owed:
-            inbox.fill()
+            labels_wait = labels and any(at.lag for at in labels.positions.values())
+            inbox.fill(_GLANCE_SECONDS if labels_wait else STEP_SECONDS)
         # From one reader in a step: if its messages are held, no other's offsets wait with them.
         if not intake.rest_seconds and (
             messages := intake.held or origin.step() or (labels.read(0) if labels else None)
         ):
             intake.ingest(messages, pipeline)
         if intake.held:  # That reader's offsets are past messages that have not been counted.
+            self._applied = {name: replace(at, lag=None) for name, at in self._applied.items()}
+            pipeline.advance(wall_clock(), self._applied | self._place)
             return
         self._merge_waiting(pipeline)
-        of_labels = labels.positions if labels else {}
-        self._applied = origin.with_lag() | of_labels
+        self._applied = self._positions()
         if not origin.owed:
             self._place = inbox.place()
-        keeping_up = origin.has_kept_up() and all(at.lag == 0 for at in of_labels.values())
+        of_labels = labels.positions.values() if labels else ()
+        keeping_up = origin.has_kept_up() and all(at.lag == 0 for at in of_labels)
         pipeline.advance(wall_clock(), self._applied | self._place, keeping_up=keeping_up)
 
     def not_ready(self) -> str | None:
@@ -77,6 +83,9 @@ class DeltaFeed(Feed):
         self._inbox.source.close()
         if self._labels:
             self._labels.close()
+
+    def _positions(self) -> dict[str, Position]:
+        return self._origin.with_lag() | (self._labels.positions if self._labels else {})
 
     def _status(self) -> KafkaStatus:
         """Of all topics. Lost deltas are made up for, so they are no loss."""

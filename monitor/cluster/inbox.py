@@ -26,9 +26,9 @@ class Inbox:
     def waiting(self) -> int:
         return len(self._envelopes)
 
-    def fill(self) -> None:
-        """Waits half a second at most."""
-        messages = self.source.read()
+    def fill(self, seconds: float) -> None:
+        """Waits for so long at most."""
+        messages = self.source.read(seconds)
         for offset, value in zip(messages.offset, messages.value, strict=True) if messages else ():
             try:
                 if envelope := self._assembly.add(int(offset), value.as_py() or b""):

@@ -99,6 +99,9 @@ class Engine:
         state.watermark = min(max(state.watermark, read), self.clock)
         came_back = self.progress.watermark - self._watermark > LEAP
         if reading.labels_joined:
+            if reading.caught_up and reading.positions:
+                # Deltas always trail. A partition's last label may be old, yet it has no other.
+                reading = replace(reading, positions={})
             for name in config.label_sources:
                 if self._move_source(name, reading):
                     came_back, state.label_watermark = True, UNDATED

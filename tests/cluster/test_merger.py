@@ -126,6 +126,19 @@ def test_a_delta_that_reaches_into_a_pruned_period_is_owed():
     assert merging.merge(merging.envelope(100, 101)) == "expired"
 
 
+@pytest.mark.parametrize(("keeping_up", "day"), [(False, 1), (True, 9)])
+def test_a_partition_with_few_labels_holds_nothing_back_once_deltas_keep_up(keeping_up, day):
+    pipeline = pipeline_of(config := make_config(LATE))
+    columns = {"id": [1, 2], "timestamp": [START + 86400, START + 9 * 86400]}
+    pipeline.add(batch_of(pa.table(columns | {"score": [0.1] * 2}), 0, 2, config), "topic")
+    labels = table_to_batch(pa.table(columns | {"label": [1] * 2}), config, NOW, labels=True).labels
+    partitions = Text(np.arange(2), (NAME, "predictions/1"))
+    pipeline.add(Batch(labels=replace(labels, partition=partitions)), "topic")
+    trailing = dict.fromkeys(partitions.names, Position(3, lag=5))
+    pipeline.advance(NOW, trailing, keeping_up=keeping_up)
+    assert pipeline.snapshot().progress.label_watermark == START * SECOND + day * DAY
+
+
 def test_batches_with_and_without_ids_are_gathered():
     config, columns = make_config({}), {"score": [0.5], "label": [1], "timestamp": [START]}
     with_id, without = (
