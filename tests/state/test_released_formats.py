@@ -45,4 +45,4 @@ def test_it_answers_questions_once_it_has_been_opened(folder):
     with open_pipeline(config, folder) as stored:
         stored.save()
     with of_state(config, Inputs()) as records:
-        assert records.snapshot.counts.accepted == 3000
+        assert records.snapshot.counts.accepted == 3200
