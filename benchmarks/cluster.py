@@ -21,7 +21,7 @@ from monitor.cluster.gather import joined
 from monitor.cluster.merger import Merger
 from monitor.cluster.origin import OriginTopics
 from monitor.cluster.parts import Assembly, split
-from monitor.cluster.worker import DELTA_MESSAGES, DELTA_SECONDS
+from monitor.cluster.worker import DELTA_MESSAGES, DELTA_SECONDS, LEDGER_DELTA_MESSAGES
 from monitor.commands.process import prepare_process
 from monitor.config.load import make_config
 from monitor.config.settings import Config
@@ -30,7 +30,7 @@ from monitor.events.messages import Messages
 from monitor.events.progress import Position
 from monitor.inputs.decoder import Decoder
 from monitor.service.stored import open_pipeline
-from monitor.time import UNDATED
+from monitor.time import SECOND, UNDATED
 
 LEAST_EVENTS, LEAST_DELTAS = 1_000_000, 5
 EVENTS_A_SECOND = 200_000
@@ -78,8 +78,9 @@ def merge(records: list[bytes], events: int, config: Config) -> float:
                 merger.merge(whole[1], pipeline)
             if pipeline.counts.accepted >= shown + EVENTS_A_SECOND:
                 shown = pipeline.counts.accepted
-                pipeline.advance(NOW, dict(origin.positions))
+                pipeline.advance(NOW + shown * SECOND // EVENTS_A_SECOND, dict(origin.positions))
                 pipeline.snapshot()
+        pipeline.join(NOW, now=True)
         stored.save()
         assert pipeline.counts.accepted == events
         return (time.process_time() - started) * 1e6 / events
@@ -111,8 +112,11 @@ def main(*sizes: int) -> None:
     )
     warm_up = stream(WIDE_EVENTS, 2, 8)  # Some libraries are imported when they are first needed.
     merge(work(warm_up, WIDE_EVENTS, NARROW_FETCH, config)[0], WIDE_EVENTS, config)
-    for (models, values), size in product([(2, 8), (10, 100)], sizes):
+    late = make_config({"segments": ["country"], "labels": {"unlabelled": "unknown"}})
+    cases = [*product([(2, 8), (10, 100)], sizes, [config]), ((2, 8), LEDGER_DELTA_MESSAGES, late)]
+    for (models, values), size, config in cases:
         frame = stream(max(LEAST_EVENTS, LEAST_DELTAS * size), models, values)
+        frame = frame.drop("label") if config.labels else frame
         records, narrow = work(frame, size, NARROW_FETCH, config)
         wide = work(widened(frame.head(WIDE_EVENTS)), size, WIDE_FETCH, config)[1]
         merger = merge(records, len(frame), config)
@@ -124,7 +128,8 @@ def main(*sizes: int) -> None:
             else "its deltas are smaller"
             for cost in (narrow, wide)
         )
-        row(f"{models} x {values}", f"{size:,}", f"{megabytes:.1f}", *costs, *carried)
+        name = f"{models} x {values}" + ", with the ledger" * config.keeps_ledger
+        row(name, f"{size:,}", f"{megabytes:.1f}", *costs, *carried)
 
 
 if __name__ == "__main__":

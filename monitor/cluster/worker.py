@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 DELTA_MESSAGES = 1_000_000
 """Histograms are bounded, so a large delta costs the merger little more than a small one."""
-_WITH_A_LEDGER = 100_000
+LEDGER_DELTA_MESSAGES = 100_000
 """Each event's row is then in the delta, which has to fit into one transaction."""
 DELTA_SECONDS = 2.0
 _GATHER_SECONDS = 0.5
@@ -128,7 +128,7 @@ class Worker:
         deadline, losses, config = time.monotonic() + DELTA_SECONDS, self._losses(), self._config
         # At worst, an event has a row of its own for each segment field.
         room = DELTA_MESSAGES // max(len(config.segments), 1)
-        room = min(room, _WITH_A_LEDGER) if config.keeps_ledger else room
+        room = min(room, LEDGER_DELTA_MESSAGES) if config.keeps_ledger else room
         while messages := self._reader.step():
             batch = self._decoding.decode(messages)
             self._set_aside_once(messages, batch.rejects)
