@@ -218,3 +218,12 @@ def test_a_flag_that_sticks_soon_after_a_release_is_a_break_but_not_with_it(rele
     events["version"] = np.where(events["day"] < released, "v1", "v2")
     result = watched(events, features="flag", fields={"version": "version"})
     assert len(result["alerts"]) == raised
+
+
+def test_a_billing_run_in_the_baseline_does_not_hide_a_stuck_flag():
+    events = frame(3.3, 30_000)
+    events["flag"] = (events.index % 25 == 0) & (events["day"] < 3.1)
+    billing = frame(3, 40_000, 1).query("2.3 < day < 2.55").assign(flag=True)
+    (episode,) = watched(pd.concat([events, billing]), features="flag")["alerts"]
+    assert episode["alert"] == "feature_shift"
+    assert 0 < parse_time(episode["opened"]) - at(3.1) <= 2 * HOUR

@@ -17,6 +17,8 @@ from monitor.summaries.table import Series, Table, between
 from monitor.summaries.tables.features import BASELINE
 from monitor.time import DAY, HOUR
 
+ORDINARY_TRAFFIC = 1.15
+"""Beyond this multiple of the usual, traffic is extra, as a billing run is."""
 _FEWEST_EVENTS, _FEWEST_VALUES, _SHORTEST = 200, 30, 12 * HOUR
 _MOST_SEGMENTS = 50
 _LEAST_USUAL = 0.002
@@ -60,21 +62,26 @@ class Baseline(Cache):
         time, codes = rows.time, rows.codes(rows.names)
         if len(rows) < _FEWEST_EVENTS or time[-1] - time[0] < _SHORTEST:
             return None
-        valid = _unspoilt(rows, spoilt)
+        valid, hourly = (
+            _unspoilt(rows, spoilt),
+            _by_hour(between(rows.traffic, end - BASELINE, end)),
+        )
+        # A billing run repeats its own values, which would pass for an input that events share.
+        ordinary = _in_ordinary_traffic(rows, hourly)[:, None]
         present = valid & (codes >= FIRST_TEXT)
         first = present.argmax(axis=0)
         valid &= np.arange(len(rows))[:, None] >= first
-        known = (present.sum(axis=0) >= _FEWEST_VALUES) & (time[-1] - time[first] >= _SHORTEST)
+        known = (present & ordinary).sum(axis=0) >= _FEWEST_VALUES
+        known &= time[-1] - time[first] >= _SHORTEST
         if not known.any():
             return None
         codes, valid = codes.compress(known, axis=1), valid.compress(known, axis=1)
         names = [name for name, kept in zip(rows.names, known, strict=True) if kept]
-        normal = Normal.of(codes, time, valid, (name in shared for name in names))
+        normal = Normal.of(codes, time, valid & ordinary, (name in shared for name in names))
         segments = _busiest(rows)
         members = [rows.is_in(segment) for segment in segments]
         usual = _usual_shares(normal, codes, time, valid, members)
         usual[:, Sign.DEFAULT] = _at_its_commonest(usual, rows, names, normal)
-        hourly = _by_hour(between(rows.traffic, end - BASELINE, end))
         shares = np.mean(members, axis=1)
         return cls(end, names, normal, segments, shares, usual.clip(_LEAST_USUAL, 1), hourly)
 
@@ -106,6 +113,14 @@ def _unspoilt(rows: Sample, spoilt: Sequence[Spoilt]) -> Bools:
         if name in rows.names:
             valid[slice(*rows.time.searchsorted([start, end])), rows.names.index(name)] = False
     return valid
+
+
+def _in_ordinary_traffic(rows: Sample, hourly: Floats) -> Bools:
+    if not (traffic := rows.traffic):
+        return np.ones(len(rows), bool)
+    events = np.interp(rows.time // PERIOD, traffic["time"] // PERIOD, traffic["events"])
+    usual = hourly[rows.time // HOUR % 24]
+    return np.asarray(events <= ORDINARY_TRAFFIC * usual + 4 * np.sqrt(usual))
 
 
 def _usual_shares(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from monitor.alerts.features.baseline import Baseline, run_lengths
+from monitor.alerts.features.baseline import ORDINARY_TRAFFIC, Baseline, run_lengths
 from monitor.alerts.features.signs import EVENTS, MARGINS, Sign, counted, level, split
 from monitor.arrays import Array, Bools, Floats, Ints, quotient
 from monitor.events.features.sample import PERIOD
@@ -18,8 +18,6 @@ SLOW = 10
 _WINDOWS = {1: np.maximum(MARGINS, 0.8), SLOW: MARGINS}
 """By the periods in a third of a window, its margins. A break shows in all three thirds, which a
 timeout does not: a plain one in a quarter of an hour, and a partial one in two hours and a half."""
-_ORDINARY_TRAFFIC = 1.15
-"""Beyond this multiple of the usual, traffic is extra, as a billing run is."""
 
 
 class Signal(NamedTuple):
@@ -42,7 +40,7 @@ def find_signals(baseline: Baseline, rows: Sample, days_per_false_alarm: float) 
     periods, period = np.unique(rows.time // PERIOD, return_inverse=True)
     tests = baseline.usual.size * len(_WINDOWS) * DAY / PERIOD * days_per_false_alarm
     events, ordinary = baseline.load(rows.traffic, periods * PERIOD)
-    ordinary, least = ordinary * _ORDINARY_TRAFFIC, np.log(tests)
+    ordinary, least = ordinary * ORDINARY_TRAFFIC, np.log(tests)
     codes, found = rows.codes(baseline.names), list[Signal]()
     for segment, series in enumerate(baseline.segments):
         if not (own := rows.is_in(series)).any():
