@@ -60,7 +60,7 @@ def test_in_an_outage_saves_go_on_and_joins_wait(driver, tmp_path):
     mount = unmount(tmp_path)
     driver.add(Label("a"))
     driver.save()
-    assert "missing" in wait_until(lambda: driver.ledger.held_up)
+    wait_until(lambda: "missing" in (driver.ledger.held_up or ""))
     assert not driver.ledger.join_due(100 * SECOND)
     assert not (tmp_path / "mount").exists()
     mount()
