@@ -144,7 +144,9 @@ class Snapshot:
 
     @cached_property
     def incidents(self) -> list[Incident]:
-        return gather(self.alerts.episodes, self.progress.watermark)
+        episodes = self.alerts.episodes
+        shadows = {own.model for own in episodes if self.config.for_model(own.model).shadow}
+        return gather(episodes, self.progress.watermark, shadows)
 
     def most_windows(self, basis: Basis) -> int:
         """That any one model has."""

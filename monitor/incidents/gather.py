@@ -5,7 +5,8 @@ incident is the same live, after a restart and in a backtest.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from monitor.incidents.cost import extra_cost
@@ -18,11 +19,14 @@ _LINGERS = WEEK
 """Recovery takes days to prove. What outlasts a page by more than this is a matter of its own."""
 
 
-def gather(episodes: Sequence[Episode], now: int) -> list[Incident]:
-    """Oldest first."""
+def gather(episodes: Sequence[Episode], now: int, shadows: Container[str] = ()) -> list[Incident]:
+    """Oldest first. A shadow decides nothing, so its faults can wait, and are only tickets."""
     by_model = defaultdict(list)
     for episode in episodes:
-        by_model[episode.model].append(episode)
+        muted = episode.model in shadows
+        by_model[episode.model].append(
+            replace(episode, pages=False, paged=None) if muted else episode
+        )
     incidents = [incident for own in by_model.values() for incident in _of_one_model(own, now)]
     return sorted(incidents, key=lambda incident: (incident.opened, incident.model))
 

@@ -102,6 +102,23 @@ def test_it_pages_only_where_the_scores_move_with_it(name, pages):
     assert (incident["causes"][0]["name"], bool(incident["paged"])) == (name, pages)
 
 
+def test_a_shadow_raises_a_ticket_where_a_model_that_decides_would_page():
+    (incident,) = watched(lost("risk"), shadow=True)["incidents"]
+    assert (incident["causes"][0]["name"], incident["severity"]) == ("risk", "ticket")
+
+
+@pytest.mark.parametrize(
+    ("where", "words"), [("kind", "100% of a's events"), ("coin", "% of events")]
+)
+def test_a_thin_stream_names_the_segment_that_holds_a_break_and_no_other(where, words):
+    events = frame(4, 100, 3)
+    for seed, name in ((3, "kind"), (4, "coin")):
+        events[name] = np.random.default_rng(seed).choice(["a", "b"], len(events), p=[0.45, 0.55])
+    events["idle"] = events["idle"].mask((events["day"] > 3) & (events[where] == "a"))
+    (incident,) = watched(events, segments=["kind"], features=["idle"])["incidents"]
+    assert words in incident["description"]
+
+
 def test_timeouts_billing_runs_drift_and_new_categories_raise_nothing():
     events = lost("idle", 1.503, 1.503 + 10 / 1440)
     billing = (

@@ -142,6 +142,28 @@ class Inquiry:
         midway = (self._share(self.after) + self._share(self.before)) / 2
         return bool(own.sum() < 2 * QUORUM or hits[own].mean() > midway)
 
+    def placed(self, before: Sample, rows: Sample) -> "Inquiry":
+        """On a thin stream, chance decides whether a break shows first in a segment or in all
+        events. So each segment is held against the rest, in the samples of all events."""
+        if self.signal.is_run or Sign.STUCK in (self.sign, self.signal.sign):
+            return self
+        after = rows.take(rows.time >= self.start)
+        (hits, among), share = self._shown(after), self._share(after)
+        gains, place = {}, self.signal.segment
+        for other, segment in enumerate(self.baseline.segments):
+            inside = after.is_in(segment)
+            if not len(rest := hits[among & ~inside]):
+                continue
+            if inside[hits][-1] and rest.mean() < min(self.level, share / 5):
+                sides = hits[among & inside], rest
+                gains[other] = sum(len(own) * divergence(own.mean(), share) for own in sides)
+            elif other == place and rest.mean() > max(self.level, self._share(self.after) / 3):
+                usual = self.baseline.usual[0, self.sign, self.signal.place]
+                place = 0 if len(rest) * divergence(rest.mean(), usual) > SURE else place
+        if not place and gains and max(gains.values()) > SURE:
+            place = max(gains, key=gains.__getitem__)
+        return Inquiry(self.signal._replace(segment=place), self.baseline, before, rows)
+
     def confirmed(self, patience: int) -> Break:
         usual, share = self._share(self.before), self._share(self.after)
         whose = f"{self.segment.value}'s " if self.segment else ""

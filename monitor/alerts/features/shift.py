@@ -151,7 +151,8 @@ class _Stretch:
             # What has been mended is not found again, and a release waits for its own baseline.
             if own.end > (baseline.end if own.start == UNDATED else window):
                 return None
-        inquiry = Inquiry(signal, baseline, self._before(baseline.end), self._latest(signal.period))
+        samples = self._before(baseline.end), self._latest(signal.period)
+        inquiry = Inquiry(signal, baseline, *samples)
         if (
             not inquiry.before
             or inquiry.is_timeout()
@@ -164,7 +165,8 @@ class _Stretch:
             return None
         # An input that often fails and mends by itself is news only once it outlasts its habit.
         spells = [own.end - own.start for own in earlier if own.sign == inquiry.sign]
-        return inquiry.confirmed(patience=min(2 * max(spells), DAY) if len(spells) > 2 else 0)
+        patience = min(2 * max(spells), DAY) if len(spells) > 2 else 0
+        return inquiry.placed(*samples).confirmed(patience)
 
     def _latest(self, period: int) -> Sample:
         first, time = self.periods[max(period + 1 - DENSE_PERIODS, 0)], self.rows.time // PERIOD
