@@ -13,16 +13,16 @@ alerting:
 # The rules look for jobs named `monitor` and `monitor-*`. Replicas of one deployment share a job.
 scrape_configs:
   - job_name: monitor
-    authorization: &token {credentials_file: /run/monitor/token}
+    authorization: {credentials_file: /run/monitor/token}
     static_configs:
       - targets: [monitor:9108]
 
   # These two have targets only while the Compose profile `scale-out` runs.
   - job_name: monitor-merger
-    authorization: *token
+    authorization: {credentials_file: /run/monitor/token}
     dns_sd_configs:
       - {names: [merger], type: A, port: 9108}
   - job_name: monitor-worker
-    authorization: *token
+    authorization: {credentials_file: /run/monitor/token}
     dns_sd_configs:
       - {names: [worker], type: A, port: 9108}

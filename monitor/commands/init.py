@@ -3,7 +3,7 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from monitor.config.keys import dotted
 from monitor.config.load import UNANSWERED, assigned
 from monitor.config.settings import Config
 from monitor.errors import InputError
-from monitor.events.fields import LISTS, USUAL_NAMES, name_key, printable
+from monitor.events.fields import LISTS, named_like, printable
 
 _SAMPLE, _MOST_LISTED, _MOST_CANDIDATES = 100, 200, 6
 _SECRET = re.compile(r"(password|secret|token)(?!_(file|url|endpoint))")
@@ -24,18 +24,22 @@ _ASKED = {
 }
 _OFFERED = {
     "id": "What labels are joined by, if they come apart.",
-    "amount": "The money at stake.",
+    "amount": "The money at stake. For cents, add `multiply: {amount: 0.01}`.",
+    "currency": "The currency of the amount. Give the worth of each under `rates`.",
     "decision": "What production did. List its words under `decisions`.",
     "model": "The model's name, if there are several.",
     "version": "The model's build.",
+    "entity": "Whose frauds come in bursts, such as the card.",
 }
 _QUESTIONS = {
-    "threshold": "From which score on is an event flagged?",
+    "threshold": "From which score on is an event flagged? If scores run to 1,000, add "
+    "`multiply: {score: 0.001}`, and answer 0.2 for 200.",
     "cost.false_negative": "What does a missed fraud cost? A number, or "
     "{fixed: 15, per_amount: 1.0} to add its amount.",
     "cost.false_positive": "What does a false alarm cost?",
     "labels": "Do labels come apart from predictions, as chargebacks do? If not, answer null. If "
-    "so, say where, and what silence means: {topics: [chargebacks], unlabelled: unknown}. Use "
+    "so, say where, and what silence means: {topics: [chargebacks], unlabelled: unknown}, or for "
+    "a folder of files {sources: {chargebacks: {path: FOLDER}}, unlabelled: unknown}. Use "
     "`unlabelled: legit`, with `maturity`, only if every fraud is reported in the end.",
 }
 
@@ -43,11 +47,13 @@ _QUESTIONS = {
 def init(config: Config, settings: Sequence[str], files: Sequence[str], target: Path) -> None:
     if target.exists():
         raise InputError(f"{target} is there already. Name another file with --output.")
-    found = _in_files(config, files) if files else _on_topics(config)
+    layouts = [_in_files(config, files)] if files else _on_topics(config)
+    found = _paths(layouts)
     source = printable(", ".join(files or config.kafka.topics))
     if not found:
         raise InputError(f"{source} has no events to take fields from.")
-    entries = _entries(found)
+    # A topic can also hold a regression model's events, whose `actual` is no label of fraud.
+    entries = _entries(_paths(own for own in layouts if named_like("score", own)) or found)
     for key, value in dotted(assigned(settings), _has_plain_keys):
         if _SECRET.search(key):
             print(f"{key} is left out. Give it as MONITOR_{key.upper().replace('.', '__')}.")
@@ -76,27 +82,31 @@ def _in_files(config: Config, files: Sequence[str]) -> list[str]:
     return found
 
 
-def _on_topics(config: Config) -> list[str]:
+def _on_topics(config: Config) -> list[list[str]]:
+    """The paths of each message."""
     from monitor.commands.sampling import decoded, latest
     from monitor.inputs.decoder import Decoder
 
-    found: list[str] = []
+    layouts: list[list[str]] = []
     for messages in filter(None, (latest(config, topic, _SAMPLE) for topic in config.kafka.topics)):
         columns, batch = decoded(Decoder(config), messages)
-        own = columns.paths(range(columns.rows))
-        if all(path.startswith("$") for path in own) and batch.rejects:
+        own = [columns.paths([row]) for row in range(columns.rows)]
+        if all(path.startswith("$") for path in _paths(own)) and batch.rejects:
             raise InputError(f"No message can be read. {max(batch.rejects, key=len).hint}")
-        found += own
-    return [*dict.fromkeys(found)]
+        layouts += own
+    return layouts
+
+
+def _paths(layouts: Iterable[Sequence[str]]) -> list[str]:
+    return [*dict.fromkeys(path for own in layouts for path in own)]
 
 
 def _entries(found: Sequence[str]) -> dict[str, tuple[str, str | None]]:
     """By key, its comment and its value. One with no value is only offered."""
     entries: dict[str, tuple[str, str | None]] = {}
     for role, comment in (_ASKED | _OFFERED).items():
-        usual = USUAL_NAMES.get(role, role)
-        alike = [printable(path) for path in found if re.search(usual, name_key(path))]
-        if role in found:
+        alike = [*map(printable, named_like(role, found))]
+        if role in found and getattr(Config().fields, role):
             comment += " It is read by this name."
         elif alike:
             comment += f" By their names, perhaps: {', '.join(alike[:_MOST_CANDIDATES])}"

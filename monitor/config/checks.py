@@ -48,7 +48,8 @@ def _models(config: Config) -> Iterator[str]:
         if own.score_scale == "probability" and not all(0 <= t <= 1 for t in thresholds):
             yield (
                 f"{prefix}threshold and report_thresholds must lie from 0 to 1 for probabilities. "
-                f"For other scores, add --set {prefix}score_scale=raw"
+                f"If scores run to 1,000, add --set {prefix}multiply.score=0.001 and give 0.2 for "
+                f"200. For a scale with no top, add --set {prefix}score_scale=raw"
             )
 
 

@@ -74,8 +74,9 @@ def read_flagged(
         f"`{name}` has a word that `decisions` does not list. Add it, as in "
         "--set decisions.WORD=passed|allowed|reviewed|blocked."
         if config.decisions
-        else f"`{name}` is not 1/0, true/false, yes/no or empty. Name the decisions that mean "
-        "flagged, as in --set flagged_values=decline,review."
+        else f"`{name}` is not 1/0, true/false, yes/no or empty. Say what each word does, as in "
+        "--set decisions.approve=passed --set decisions.decline=blocked, or list those that mean "
+        "flagged in flagged_values."
     )
     reader.reject(rows & (decision == INVALID), "bad_decision", hint)
     shadow = per_model(config, model, lambda m: m.shadow)

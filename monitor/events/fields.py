@@ -27,8 +27,12 @@ _FIELDS_SHOWN = 40
 USUAL_NAMES = {
     "score": r"score|prob|risk|(\b|_)p_",
     "label": r"label|is_?fraud|^fraud$|^class$|target|tru(e|th)|^actual$",
-    "id": r"(\b|_)id$",
-    "timestamp": r"time|date|(\b|_)(ts|at)(\b|_)",
+    "id": r"(\b|_)(id|ref|reference)$",
+    "timestamp": r"time|(\b|_)(date|ts|at)(\b|_)",
+    "decision": r"decision|outcome|action$",
+    "version": r"version|build",
+    "entity": r"card|account|customer|user",
+    "currency": r"currency|ccy",
 }
 
 
@@ -159,10 +163,23 @@ def printable(name: str) -> str:
 
 def _nearest(name: str, found: Sequence[str]) -> str | None:
     by_key = {name_key(other): other for other in found if printable(other) == other}
-    usual = USUAL_NAMES.get(name, re.escape(name_key(name)))
-    close = [key for key in by_key if re.search(usual, key)]
-    close = close or difflib.get_close_matches(name_key(name), by_key, 1, 0.7)
-    return by_key[close[0]] if close else None
+    close = difflib.get_close_matches(name_key(name), by_key, 1, 0.7)
+    return next(iter(named_like(name, by_key.values()) or map(by_key.get, close)), None)
+
+
+def named_like(name: str, paths: Iterable[str]) -> list[str]:
+    """Those that suggest a role or a name: by their last step, or else by any.
+
+    >>> named_like("score", ["risk.model", "risk.riskScore"]), named_like("timestamp", ["sentAt"])
+    (['risk.riskScore'], ['sentAt'])
+    """
+    usual = re.compile(USUAL_NAMES.get(name, re.escape(name_key(name))))
+    spellings = {path: (path, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", path)) for path in paths}
+
+    def matching(part: Callable[[str], str]) -> list[str]:
+        return [path for path, own in spellings.items() if any(usual.search(part(s)) for s in own)]
+
+    return matching(lambda path: name_key(path).rpartition(".")[2]) or matching(name_key)
 
 
 def name_key(name: str) -> str:

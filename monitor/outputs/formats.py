@@ -19,7 +19,7 @@ def number(value: float | list[float] | None, unit: Unit = "ratio") -> str:
     if value is None:
         return UNDEFINED
     if isinstance(value, list):
-        return (" to " if value[0] < 0 else "-").join(number(end, unit) for end in value)
+        return "-".join(number(end, unit) for end in value)
     if abs(value) >= _HUGE:
         return f"{value:.3e}"
     if unit in ("count", "weight", "money") and (isinstance(value, int) or abs(value) >= 1000):
@@ -30,6 +30,15 @@ def number(value: float | list[float] | None, unit: Unit = "ratio") -> str:
     while value < 1 and round(value, decimals) == 1:
         decimals += 1
     return f"{value:,.{decimals}f}"
+
+
+def difference(value: float | list[float] | None) -> str:
+    """In a range of these, a hyphen would read as a sign.
+
+    >>> difference([-0.2, 0.1]), difference([0.1, 0.2]), difference(-0.2)
+    ('-0.200 to 0.100', '0.100 to 0.200', '-0.200')
+    """
+    return " to ".join(map(number, value)) if isinstance(value, list) else number(value)
 
 
 def score(value: float | None) -> str:

@@ -83,3 +83,34 @@ def test_a_row_is_not_taken_for_a_header():
     assert "files.columns" in monitor("init", "part").error
     assert monitor("init", "part", files__columns="card,p,y").error is None
     assert "#   card\n#   p\n#   y\n" in Path("monitor.yaml").read_text()
+
+
+def suggested(role):
+    text = " ".join(Path("monitor.yaml").read_text().replace("#", "").split())
+    before = text.split(" fields: ")[1].split(f" {role}: ")[0]
+    return re.findall(r"[^ ,]+", "".join(re.findall(r"perhaps: ([^:]*)$", before)))
+
+
+def test_fields_are_suggested_by_their_own_words_and_not_by_another_tasks(mock_broker):
+    risk = {"modelBuild": "7", "riskScore": 930, "outcome": "REFUSE", "candidate": {"rank": 3}}
+    scored = {"meta": {"emittedAt": 1.7e9}, "paymentRef": "p1", "risk": risk}
+    topic = mock_broker.create_topic()
+    mock_broker.produce(
+        topic, [json.dumps(own) for own in (scored, {"prediction": 3, "actual": 4})]
+    )
+    kafka = {"bootstrap_servers": mock_broker.bootstrap_servers, "options": mock_broker.options}
+    monitor("init", kafka__topics=topic, **{f"kafka.{key}": own for key, own in kafka.items()})
+    expected = {
+        "score": ["risk.riskScore"],
+        "label": [],
+        "timestamp": ["meta.emittedAt"],
+        "id": ["paymentRef"],
+        "decision": ["risk.outcome"],
+        "version": ["risk.modelBuild"],
+    }
+    assert {role: suggested(role) for role in expected} == expected
+    assert "#   actual\n" in Path("monitor.yaml").read_text()
+
+
+def test_the_version_can_be_asked_for():
+    assert re.fullmatch(r"monitor \d+\.\d+\S*\n", monitor("--version").output)

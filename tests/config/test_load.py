@@ -86,6 +86,7 @@ def test_set_reaches_a_model_whose_name_has_dots():
         ("models.b.treshold=0.5", "Did you mean models.b.threshold?"),
         ("threshold", "dotted.key=value"),
         ("threshold=700", "score_scale=raw"),
+        ("threshold=700", "multiply.score=0.001"),
         ("threshold=nan", "finite"),
         ("threshold=true", "number"),
         ("windows=[5]", "with a unit"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from monitor.outputs.formats import UNDEFINED, moment, number, score
+from monitor.outputs.formats import UNDEFINED, difference, moment, number, score
 from monitor.outputs.glossary import COMPARED, title
 from monitor.outputs.report import Json
 from monitor.outputs.terminal.layout import Block, Grid, Paragraph
@@ -26,9 +26,9 @@ def comparison_blocks(result: Json) -> Iterator[Block]:
     if a["threshold"] is not None:
         rows = [["Threshold", score(a["threshold"]), score(b["threshold"]), "", ""]]
         for key in COMPARED:
-            difference = result[f"{key}_difference_bounds"] or result[f"{key}_difference"]
-            numbers = a[key], b[key], difference, result[f"{key}_difference_interval"]
-            rows.append([title(key), *map(number, numbers)])
+            gap = result[f"{key}_difference_bounds"] or result[f"{key}_difference"]
+            gaps = map(difference, (gap, result[f"{key}_difference_interval"]))
+            rows.append([title(key), number(a[key]), number(b[key]), *gaps])
         if result["paired"]:
             alone = (number(result[key], "weight") for key in ("only_a", "only_b"))
             rows.append(["Frauds only it catches", *alone, "", ""])

@@ -46,12 +46,23 @@ def _sources(sources: Json) -> Iterator[Block]:
             f"{own['received']:,}",
             "" if own["match_rate"] is None else f"{own['match_rate']:.1%}",
             f"{own['passed_over']:,}",
-            next((age for age, share in own["delay"].items() if share >= 0.9), ""),
+            _usual_delay(own["delay"]),
             moment(own["complete_until"]) if own["complete_until"] else "",
         ]
         for name, own in sources.items()
     ]
     yield Grid("Sources of labels", columns, rows)
+
+
+def _usual_delay(curve: dict[str, float]) -> str:
+    """The curve has few ages, so the time by which 90% have come lies between two of them.
+
+    >>> _usual_delay({"7d": 0.2, "14d": 0.6, "30d": 1.0, "60d": 1.0})
+    '14d-30d'
+    """
+    early = [age for age, share in curve.items() if share < 0.9]
+    late = [age for age in curve if age not in early]
+    return "-".join(early[-1:] + late[:1]) if late else ""
 
 
 def doubt_blocks(report: Json) -> Iterator[Block]:

@@ -29,13 +29,20 @@ function inputSection({ events, labels }) {
   );
 }
 
+/** The curve has few ages, so the time by which 90% have come lies between two of them. */
+function usualDelay(curve) {
+  const ages = Object.keys(curve);
+  const place = ages.findIndex((age) => curve[age] >= 0.9);
+  return ages.slice(Math.max(place - 1, 0), place + 1).join(" to ");
+}
+
 function sourcesTable(sources) {
   const rows = Object.entries(sources).map(([name, own]) => [
     name,
     number(own.received, "count"),
     number(own.match_rate, "ratio"),
     number(own.passed_over, "count"),
-    Object.keys(own.delay).find((age) => own.delay[age] >= 0.9) ?? "",
+    usualDelay(own.delay),
     own.complete_until ? moment(own.complete_until) : "No label yet",
     el("span.caveat", [own.stopped ? "Stopped." : "", ...own.faults].join(" ")),
   ]);

@@ -71,7 +71,8 @@ function causeItem(shown, { kind, name, segment, message }) {
   );
   return el(
     "li",
-    `${message[0].toUpperCase()}${message.slice(1)}. `,
+    // An input's name begins its sentence, and must stay as it is spelled.
+    `${kind === "feature" ? message[0] : message[0].toUpperCase()}${message.slice(1)}. `,
     offered.map((part) => [partLink(shown, part, `Open ${partName(part)}`), " "]),
     kind === "feature" &&
       link({ model: shown.name, open: `feature ${name}`, at: "features" }, "Open this input"),
