@@ -287,7 +287,8 @@ class Alerting:
             time = own.time if isinstance(own, Finding) else own
             # What a predecessor's baseline shows is not known before the takeover is.
             if isinstance(own, Finding) and time < view.resumed:
-                own.time = view.resumed
+                # The mature data that it speaks of stays as old as it is.
+                own.time, own.delay = view.resumed, own.delay and own.delay + view.resumed - time
             yield max(time, view.resumed), path, rank, own
 
     def _retire(self, name: str, time: int) -> None:
