@@ -137,8 +137,10 @@ class Engine:
         if self._judged is not self.progress:
             self.progress = self._gaps.added_to(self.progress)
             self._judged = self.progress
-            self.alerting.advance(self.progress, self.tasks)
-            held = self.progress.held(*self.tasks)
+            # Labels that were read ahead would let mature data be judged before young cohorts.
+            progress = self.progress.in_step() if self.config.labels else self.progress
+            self.alerting.advance(progress, self.tasks)
+            held = progress.held(*self.tasks)
             judged = replace(held, watermark=held.watermark - self.alerting.longest_wait)
             self.store.age(self.delays.horizon(judged), self.tasks)
             for model in self.state.clocks.models.keys() - self.tasks.keys():

@@ -88,6 +88,12 @@ class Progress:
         stops = [gap.start for model in models for gap in self.gaps_of(model) if gap.end is None]
         return replace(self, label_watermark=min(self.label_watermark, *stops)) if stops else self
 
+    def in_step(self) -> "Progress":
+        """With labels no further than predictions, while more of those are to be read or joined."""
+        if self.finished or (self.caught_up and self.watermark == self.clock):
+            return self
+        return replace(self, label_watermark=min(self.label_watermark, self.watermark))
+
     def incomplete(self, model: str) -> list[tuple[int, int]]:
         """The periods whose predictions lost labels, at the start or in a gap that has ended."""
         lost = (gap for gap in self.gaps_of(model) if gap.overdue and gap.missing)

@@ -152,12 +152,9 @@ class Delays:
 
     def labelled_until(self, progress: Progress) -> int:
         """The end of the last cohort for which all that was known then has been read."""
-        read = progress.label_watermark
+        read = progress.in_step().label_watermark
         if self.config.labels and not progress.finished:
             read = min(read, self.last_label)
-        # With no lag left, predictions may still be waiting to be joined to earlier labels.
-        if not (progress.finished or (progress.caught_up and progress.watermark == progress.clock)):
-            read = min(read, progress.watermark)
         start = max(read // self.step * self.step, UNDATED)
         # With its batch, a source has said all that it will for that cohort.
         behind = [

@@ -173,7 +173,7 @@ def test_a_wrong_source_is_explained(source, says):
         make_config(settings(source))
 
 
-def test_cohorts_wait_for_predictions_to_meet_the_labels_that_came_before_them():
+def test_alerts_are_the_same_when_labels_are_read_before_their_predictions():
     world, config = company(drop_from=25), settings({"topics": ["l"]}, {"topics": ["l"]})
     at_once, rows = Monitor(config), world.predictions
     at_once.update_many(rows)
@@ -181,8 +181,10 @@ def test_cohorts_wait_for_predictions_to_meet_the_labels_that_came_before_them()
         for source in "analysts", "chargebacks":
             at_once.update_labels(getattr(world, source), source=source)
             feed(own.pipeline, getattr(world, source), labels=(source,), partition="l/0")
-        for part, lag, seconds in (rows[:4000], 1000, 0), (rows[4000:], 0, 0), (rows[:0], 0, 99):
-            feed(own.pipeline, part, partition="predictions/0")
+        # The third part is not joined at once.
+        for start, end, seconds in (0, 2950, 0), (2950, 4000, 9), (4000, 5000, 9), (0, 0, 99):
+            feed(own.pipeline, rows[start:end], partition="predictions/0")
+            lag = (len(rows) - end) % len(rows)
             positions = {"l/0": Position(1), "predictions/0": Position(1, lag)}
             own.pipeline.advance(NOW + seconds * SECOND, positions)
             alerts = report(own.pipeline.snapshot())["alerts"]
