@@ -135,7 +135,9 @@ def _judge(present: Flow, lull: Lull, now: int) -> Iterator[Gap | Dip]:
     owed, paid = flow.since(min(2 * until - start, now))
     lost = (flow.final * owed - paid)[flow.cohorts < until].sum() > (expected - came) / 2
 
-    if evidence >= CERTAIN and of_the_feed + suspicion >= LIKELY and (silent or lost):
+    # A silence has one start. That of a partial loss is the best of many, which favours the feed.
+    enough = LIKELY if silent else LIKELY + SUSPECT
+    if evidence >= CERTAIN and of_the_feed + suspicion >= enough and (silent or lost):
         if not silent:  # The rest may come in a weekly export.
             overdue = max(overdue, start + min(traffic.maturity, WEEK + DAY))
         missing = round(expected - came) if lost else 0
