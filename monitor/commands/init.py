@@ -3,7 +3,7 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,13 +47,12 @@ _QUESTIONS = {
 def init(config: Config, settings: Sequence[str], files: Sequence[str], target: Path) -> None:
     if target.exists():
         raise InputError(f"{target} is there already. Name another file with --output.")
-    layouts = [_in_files(config, files)] if files else _on_topics(config)
-    found = _paths(layouts)
+    found, regression = (_in_files(config, files), False) if files else _on_topics(config)
     source = printable(", ".join(files or config.kafka.topics))
     if not found:
         raise InputError(f"{source} has no events to take fields from.")
-    # A topic can also hold a regression model's events, whose `actual` is no label of fraud.
-    entries = _entries(_paths(own for own in layouts if named_like("score", own)) or found)
+    # A regression model's truth is no label of fraud.
+    entries = _entries([own for own in found if not (regression and own == config.fields.actual)])
     for key, value in dotted(assigned(settings), _has_plain_keys):
         if _SECRET.search(key):
             print(f"{key} is left out. Give it as MONITOR_{key.upper().replace('.', '__')}.")
@@ -82,23 +81,20 @@ def _in_files(config: Config, files: Sequence[str]) -> list[str]:
     return found
 
 
-def _on_topics(config: Config) -> list[list[str]]:
-    """The paths of each message."""
+def _on_topics(config: Config) -> tuple[list[str], bool]:
+    """The paths, and whether some events are a regression model's."""
     from monitor.commands.sampling import decoded, latest
     from monitor.inputs.decoder import Decoder
 
-    layouts: list[list[str]] = []
+    found, regression = list[str](), False
     for messages in filter(None, (latest(config, topic, _SAMPLE) for topic in config.kafka.topics)):
         columns, batch = decoded(Decoder(config), messages)
-        own = [columns.paths([row]) for row in range(columns.rows)]
-        if all(path.startswith("$") for path in _paths(own)) and batch.rejects:
+        own = columns.paths(range(columns.rows))
+        if all(path.startswith("$") for path in own) and batch.rejects:
             raise InputError(f"No message can be read. {max(batch.rejects, key=len).hint}")
-        layouts += own
-    return layouts
-
-
-def _paths(layouts: Iterable[Sequence[str]]) -> list[str]:
-    return [*dict.fromkeys(path for own in layouts for path in own)]
+        found += own
+        regression |= bool(batch.regression)
+    return [*dict.fromkeys(found)], regression
 
 
 def _entries(found: Sequence[str]) -> dict[str, tuple[str, str | None]]:

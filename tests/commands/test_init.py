@@ -93,7 +93,7 @@ def suggested(role):
 
 def test_fields_are_suggested_by_their_own_words_and_not_by_another_tasks(mock_broker):
     risk = {"modelBuild": "7", "riskScore": 930, "outcome": "REFUSE", "candidate": {"rank": 3}}
-    scored = {"meta": {"emittedAt": 1.7e9}, "paymentRef": "p1", "risk": risk}
+    scored = {"meta": {"emittedAt": 1.7e9}, "paymentRef": "p1", "risk": risk, "actual": None}
     topic = mock_broker.create_topic()
     mock_broker.produce(
         topic, [json.dumps(own) for own in (scored, {"prediction": 3, "actual": 4})]

@@ -406,13 +406,23 @@ def test_a_real_monitor_serves_it(page, tmp_path):
 
 def test_inputs_are_listed_worst_first_and_open_to_their_values(page, show):
     stream = days(model_of(16, 1), World(days=2), 1, [Break(4, "renamed", 1.6)], upsets=False)
-    show(report_from(played(stream).snapshot()))
+    show(report := report_from(played(stream).snapshot()))
     first = page.locator("#features tbody tr").first
     expect(first).to_contain_text("f.x4Broken")
     first.get_by_role("button").click()
     detail = page.locator("#features .feature")
     expect(detail.get_by_role("row", name=re.compile("^ANDROID"))).to_contain_text("0.0%")
     expect(detail.get_by_role("img", name="Missing")).to_be_visible()
+    page.evaluate("(id) => { location.hash = `incident=${id}` }", report["incidents"][0]["id"])
+    expect(page.locator("#incident li").first).to_have_text(re.compile(r"^f\.x4 is a new value"))
+
+
+def test_a_delay_is_given_between_two_ages_of_its_curve(page, show):
+    report = copy.deepcopy(samples.late())
+    (source,) = report["labels"]["sources"].values()
+    report["labels"]["sources"] = {"bank": source | {"delay": {"7d": 0.2, "14d": 0.6, "30d": 1}}}
+    show(report)
+    expect(page.locator("#input")).to_contain_text("14d to 30d")
 
 
 def test_a_threshold_can_be_typed_or_fitted_to_a_capacity(page, show):
