@@ -72,9 +72,10 @@ def contents(array: pa.Array) -> tuple[Array, Ints]:
     return np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]], edges - edges[0]
 
 
-def bytes_at(data: Array, places: Ints) -> Array:
-    """A place beyond the data, as that of an empty last value is, gives any byte."""
-    return data.take(places, mode="clip") if len(data) else np.zeros(len(places), np.uint8)
+def first_bytes(array: pa.Array) -> Array:
+    """Of each value of large binary. That of an empty value means nothing."""
+    data, edges = contents(array)
+    return data.take(edges[:-1], mode="clip") if len(data) else np.zeros(len(array), np.uint8)
 
 
 def sizes(array: pa.Array) -> Ints:

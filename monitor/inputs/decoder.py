@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from monitor.arrays import Bools, Ints
 from monitor.config.settings import Config
 from monitor.events.batch import Batch
-from monitor.events.buffers import bytes_at, contents, from_bytes, from_numpy, to_mask
+from monitor.events.buffers import first_bytes, from_bytes, from_numpy, sizes, to_mask
 from monitor.events.columns import Columns, Fault, interleave
 from monitor.events.features.thinning import Thinning
 from monitor.events.fields import wanted
@@ -161,8 +161,7 @@ def _on(messages: Messages, topics: Collection[str]) -> Bools:
 
 def _names_a_schema(messages: Messages) -> Bools:
     """By Confluent's prefix, a zero byte and four of schema id, or by its header."""
-    data, edges = contents(messages.value)
-    framed: Bools = (bytes_at(data, edges[:-1]) == 0) & (np.diff(edges) >= 5)
+    framed: Bools = (first_bytes(messages.value) == 0) & (sizes(messages.value) >= 5)
     if messages.schema_header is not None:
         framed |= to_mask(messages.schema_header.is_valid())
     return framed & to_mask(messages.value.is_valid())

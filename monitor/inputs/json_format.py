@@ -7,8 +7,7 @@ wrong type troubles no other message.
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from functools import reduce
 from itertools import pairwise
 from operator import iadd
@@ -33,11 +32,9 @@ from monitor.limits import MAX_MESSAGE_BYTES, MAX_NESTING
 # Read at a time, since escapes can take many times their room on the way.
 _PART_BYTES = 2**24
 # Little enough for Python's objects, and temporary arrays, to stay in the processor's cache.
-_CHUNK_ROWS, _CACHED_BYTES = 1024, 2**17
+_CHUNK_ROWS, _CACHED_BYTES = 512, 2**17
 _NO_RECORD = str | int | float | bool | list[Raw] | None
 _as_lines = msgspec.json.Encoder().encode_lines
-_REFUSALS = (msgspec.DecodeError, UnicodeError)
-_EMPTY_OBJECT, _LINE_FEED = buffers.from_bytes([b"{}", b"\n"])
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _ADVICE = {"invalid_json": "Each message, or line, must hold one object, in UTF-8."}
 
@@ -98,7 +95,7 @@ class JsonFormat:
         self._lists = {INDEX.split(name)[0] for name in self._names if INDEX.search(name)}
         keys = (name for name in self._names if EACH not in name)
         self._record = _Record(list(dict.fromkeys([*keys, *sorted(self._lists)])))
-        self._decoder = msgspec.json.Decoder(self._record.type)
+        self._decode = msgspec.json.Decoder(self._record.type).decode
 
     def read(self, messages: pa.Array) -> Columns:
         """`messages` is large binary. A null one has no fields."""
@@ -146,48 +143,38 @@ class JsonFormat:
 
     def _lines(self, messages: pa.Array, faults: dict[str, Bools]) -> dict[str, bytes]:
         """By name, each message's value between two line feeds. An absent one is empty."""
-        chunks = [
-            ({name: _as_lines(own) for name, own in self._record.values(some).items()}, len(some))
-            for some in self._chunks(messages, faults)
-        ]
+        chunks = []
+        for start in range(0, len(messages), _CHUNK_ROWS):
+            records = self._records(messages.slice(start, _CHUNK_ROWS).to_pylist(), start, faults)
+            found = self._record.values(records)
+            chunks.append(({name: _as_lines(own) for name, own in found.items()}, len(records)))
         return {
             name: b"".join([b"\n", *(lines.get(name) or b"\n" * rows for lines, rows in chunks)])
             for name in dict.fromkeys(name for lines, _ in chunks for name in lines)
         }
 
-    def _chunks(self, messages: pa.Array, faults: dict[str, Bools]) -> Iterator[list[Any]]:
-        """A record for each message, a chunk at a time.
+    def _records(self, chunk: list[Any], start: int, faults: dict[str, Bools]) -> list[Any]:
+        """One for each message. Joining them for one call costs as much as it saves."""
+        records: list[Any] = []
+        unread = map(self._decode, chunk)
+        while len(records) < len(chunk):
+            try:
+                records += unread
+            except (msgspec.DecodeError, UnicodeError, TypeError):
+                record, fault = self._second_look(chunk[len(records)])
+                if fault:
+                    faults[fault][start + len(records)] = True
+                records.append(record)
+        return records
 
-        JSON has `}`, a line feed and `{` in a row only between two whole documents. So among
-        messages that start and end in a brace, none can run into the next, and if there are no
-        more records than messages, each has exactly one.
-        """
-        messages = pc.coalesce(messages, _EMPTY_OBJECT)
-        braced, starts = _in_braces(messages), np.arange(0, len(messages), _CHUNK_ROWS)
-        counts = np.minimum(len(messages) - starts, _CHUNK_ROWS)
-        texts = pc.binary_join(buffers.listed(messages, counts), _LINE_FEED)
-        for text, start, count in zip(texts, starts.tolist(), counts.tolist(), strict=True):
-            records = []
-            with suppress(*_REFUSALS):
-                if braced[start : start + count].all():
-                    records = self._decoder.decode_lines(text.as_py())
-            if len(records) != count:
-                each = enumerate(messages.slice(start, count).to_pylist(), start)
-                records = [self._alone(message, row, faults) for row, message in each]
-            yield records
-
-    def _alone(self, message: bytes, row: int, faults: dict[str, Bools]) -> Any:
-        """A blank record, if the message is at fault."""
+    def _second_look(self, message: bytes | None) -> tuple[Any, str | None]:
+        """The record in a message that msgspec refused. If there is none, a blank and why."""
         try:
-            return self._decoder.decode(message)
-        except _REFUSALS:
-            fault = "invalid_json"
-        with suppress(ValueError):
-            if isinstance(value := loads(message), dict):
-                return self._decoder.decode(strict(value))
-            fault = "not_an_object"
-        faults[fault][row] = True
-        return self._record.type()
+            if isinstance(record := {} if message is None else loads(message), dict):
+                return self._decode(strict(record)), None
+        except ValueError:
+            return self._record.type(), "invalid_json"
+        return self._record.type(), "not_an_object"
 
 
 def _followed(name: str, holders: dict[str, Found]) -> Found:
@@ -197,18 +184,6 @@ def _followed(name: str, holders: dict[str, Found]) -> Found:
             values, absent = follow(holder.values, rest)
             found = found.otherwise(Found(values, absent | holder.absent))
     return found
-
-
-def _in_braces(messages: pa.Array) -> Bools:
-    """The end of a line may follow."""
-    data, edges = buffers.contents(messages)
-    first, last = edges[:-1], edges[1:] - 1
-    starts, ends = buffers.bytes_at(data, first), buffers.bytes_at(data, last)
-    for line_end in b"\n\r":
-        if (rows := ends == line_end).any():
-            ends = buffers.bytes_at(data, last := last - rows)
-    braced: Bools = (first < last) & (starts == ord("{")) & (ends == ord("}"))
-    return braced
 
 
 def _too_deep(messages: pa.Array) -> Bools:

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 import pytest
 
-from monitor.inputs import json_format
 from tests.support.decoded import decode, records, rejected
 
 SETTINGS = {"fields": {"score": "out.p"}, "segments": ["country"]}
@@ -55,9 +54,7 @@ def plainly(data):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_each_message_is_read_as_json_loads_reads_it(seed, monkeypatch):
-    # A chunk with any bad message is read one by one, so only small ones are ever read together.
-    monkeypatch.setattr(json_format, "_CHUNK_ROWS", [2, 5, 1024][seed])
+def test_each_message_is_read_as_json_loads_reads_it(seed):
     rng = random.Random(seed)
     messages = [message(rng) for _ in range(4000)]
     expected = {row: event for row, data in enumerate(messages) if (event := plainly(data))}
@@ -71,13 +68,12 @@ def test_each_message_is_read_as_json_loads_reads_it(seed, monkeypatch):
         assert rejected(decode([messages[row]], **SETTINGS)) == {0: reasons[row]}
 
 
-def test_messages_that_are_whole_only_together_are_rejected(monkeypatch):
+def test_messages_that_are_whole_only_together_are_rejected():
     """Two halves and a double are as many objects as messages."""
     whole = b'{"out":{"p":0.5},"x":[{},{"y":"}{"}],"label":1,"country":{}}'
     halves = [(whole[:cut], whole[cut:]) for cut in range(1, len(whole))]
     ends = (b"", b"\n", b"\r\n")
     chunks = [[a + end, b + end, whole * 2, whole] for a, b in halves for end in ends]
-    monkeypatch.setattr(json_format, "_CHUNK_ROWS", 4)
     batch = decode([message for chunk in chunks for message in chunk], **SETTINGS)
     assert batch.binary.offset.tolist() == [*range(3, 4 * len(chunks), 4)]
     assert set(rejected(batch).values()) == {"invalid_json"}

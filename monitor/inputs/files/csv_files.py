@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from monitor.arrays import Bools, Ints
-from monitor.events.buffers import contents, from_bytes, from_numpy, pieces, sizes
+from monitor.events.buffers import contents, first_bytes, from_bytes, from_numpy, pieces, sizes
 from monitor.events.columns import Columns, Fault, Match
 from monitor.events.fields import match_names, name_key
 from monitor.events.paths import cuts
@@ -62,7 +62,7 @@ def read_csv(
     body = RawRecords(first.text[header.last_line :], first.number[header.last_line :])
     for block in _whole_rows(chain([body], blocks), header):
         # A spreadsheet saves an empty row as separators alone.
-        start = block.first_bytes()
+        start = first_bytes(block.text)
         maybe = (start <= ord('"')) | (start == ord(header.separator))
         rows = block.without(rf'(?:[\s\x1a{header.separator}]|"")*', maybe)
         if len(rows.text):

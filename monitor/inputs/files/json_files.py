@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor.arrays import Ints
 from monitor.errors import InputError
-from monitor.events.buffers import pieces
+from monitor.events.buffers import first_bytes, pieces
 from monitor.events.columns import Columns
 from monitor.events.fields import match_names
 from monitor.events.paths import paths_in
@@ -24,7 +24,7 @@ def read_json(records: Iterable[RawRecords], names: Sequence[str]) -> Iterator[P
     found: list[str] = []
     seen = False
     for some in records:
-        batch = some.without(r"[\s\x1a]*", some.first_bytes() <= ord(" "))
+        batch = some.without(r"[\s\x1a]*", first_bytes(some.text) <= ord(" "))
         if not len(batch.text):
             continue
         if not seen:
@@ -59,7 +59,7 @@ def objects(blocks: Iterable[bytes]) -> Iterator[RawRecords]:
         edges = np.append(0, _outer_braces(text))
         edges = edges[np.diff(edges, prepend=-1) > 0]
         found = RawRecords(pieces(text, edges), edges[:-1])
-        found = found.without(_BETWEEN, found.first_bytes() != ord("{"))
+        found = found.without(_BETWEEN, first_bytes(found.text) != ord("{"))
         yield from in_batches(found.text, count)
         rest, count = text[edges[-1] :], count + len(found.text)
         if len(rest) > MAX_MESSAGE_BYTES:

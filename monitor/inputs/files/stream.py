@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from monitor.arrays import Bools, Ints
 from monitor.errors import ConfigError, InputError
-from monitor.events.buffers import contents, from_numpy, only, pieces
+from monitor.events.buffers import from_numpy, only, pieces
 from monitor.events.columns import Columns
 from monitor.events.values import matches
 from monitor.limits import MAX_MESSAGE_BYTES
@@ -48,10 +48,6 @@ class RawRecords(NamedTuple):
             return self
         kept = ~matches(only(self.text, maybe), blank)
         return RawRecords(self.text.filter(from_numpy(kept)), self.number[kept])
-
-    def first_bytes(self) -> Ints:
-        data, edges = contents(self.text)
-        return data[edges[:-1]]
 
 
 class Part(NamedTuple):
