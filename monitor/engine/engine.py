@@ -105,7 +105,8 @@ class Engine:
             for name in config.label_sources:
                 if self._move_source(name, reading):
                     came_back, state.label_watermark = True, UNDATED
-            labelled = complete_until(self._sources(reading), reading.tallies, self.clock)
+            last = self.clock if reading.caught_up else None
+            labelled = complete_until(self._sources(reading), reading.tallies, last)
             state.label_watermark = max(state.label_watermark, labelled)
             self._gaps.joined(reading.positions or {}, reading.label_hours)
         self.progress = self._progress(reading)

@@ -37,13 +37,16 @@ def delay_curve(
 
 
 def complete_until(
-    sources: Mapping[str, SourceProgress], tallies: Mapping[str, SourceTally], clock: int
+    sources: Mapping[str, SourceProgress], tallies: Mapping[str, SourceTally], clock: int | None
 ) -> int:
     """The slowest source decides. Where the predictions have long ended, as in an export, a quick
-    source that lasted as long as they did has nothing more to say."""
+    source that lasted as long as they did has nothing more to say. `clock` is that of the last
+    prediction, or None while some are yet to be read."""
     latest = max((own.watermark for own in sources.values()), default=UNDATED)
 
     def is_through(name: str) -> bool:
+        if clock is None:
+            return False
         curve = delay_curve(tallies.get(name, SourceTally()), clock + 1, least=1)
         reach = next((AGES[age] for age, share in curve.items() if share >= 1 - TAIL), latest)
         return clock - reach <= sources[name].watermark and clock + 2 * reach < latest

@@ -204,3 +204,16 @@ def test_a_rebuild_keeps_the_final_windows_of_a_source_whose_topic_was_never_rea
         (tmp_path / "config").write_text(json.dumps(own | {"state_dir": str(tmp_path / "state")}))
         assert monitor(*command, *config).error is None
     world.assert_joined(monitor("report", *config, "--json").json(), priority=-1)
+
+
+def test_predictions_that_lag_have_not_ended():
+    """So a source that has stalled is not passed, however quick it is."""
+    world, topics = company(), ({"topics": ["cases"]}, {"topics": ["disputes"]})
+    with open_pipeline(make_config(settings(*topics))) as own:
+        pipeline, stalled = own.pipeline, START + 20 * DAY
+        verdicts = world.analysts[world.analysts.closed < stalled]
+        feed(pipeline, world.predictions[:500], partition="predictions/0")
+        feed(pipeline, verdicts, labels=("analysts",), partition="cases/0")
+        feed(pipeline, world.chargebacks, labels=("chargebacks",), partition="disputes/0")
+        pipeline.advance(NOW, {"predictions/0": Position(500, lag=4500)})
+        assert 0 < pipeline.snapshot().progress.label_watermark < stalled * SECOND
