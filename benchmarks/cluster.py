@@ -55,12 +55,13 @@ def fetches(frame: pl.DataFrame, first_offset: int, size: int) -> Iterator[Messa
 
 def work(frame: pl.DataFrame, size: int, fetch: int, config: Config) -> tuple[list[bytes], float]:
     """The records, and the CPU-seconds for each million events."""
-    decoder, records, clock, cpu = Decoder(config), [], [], 0.0
+    decoder, records, clock, courses, cpu = Decoder(config), [], [], {}, 0.0
     for start in range(0, len(frame), size):
         fetched = list(fetches(frame.slice(start, size), start, fetch))
         started = time.process_time()
         batch = joined([decoder.decode(messages, NOW) for messages in fetched])
-        envelope, clocks = pack(batch, {PARTITION: Range(start, start + size, "", clock)}, config)
+        ranges = {PARTITION: Range(start, start + size, "", clock)}
+        envelope, clocks = pack(batch, ranges, config, courses)
         records += split(envelope)
         clock = clocks.predictions[PARTITION]
         cpu += time.process_time() - started

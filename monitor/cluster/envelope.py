@@ -9,13 +9,14 @@ from monitor.config.settings import Config
 from monitor.engine.admission import Claims
 from monitor.engine.clocks import merge_clocks, time_of, with_arrival_times
 from monitor.engine.delta import Delta, delta_of
+from monitor.engine.leaps import without_leaps
 from monitor.errors import ConfigError
 from monitor.events.batch import Batch
 from monitor.inputs.kafka.client import check_topics
 from monitor.labels.ledger.manifest import KINDS, Kind
 from monitor.labels.ledger.rows import to_rows
 from monitor.state import codec
-from monitor.state.schema import Clocks, Times
+from monitor.state.schema import Clocks, Course, Times
 from monitor.summaries.source import Source
 from monitor.summaries.summary import summarise
 from monitor.time import UNDATED
@@ -70,13 +71,18 @@ class Envelope:
     """Empty if the worker could not read all of the offsets."""
 
 
-def pack(batch: Batch, ranges: dict[str, Range], config: Config) -> tuple[Envelope, Clocks]:
-    """Also returns the partitions' clocks after the batch."""
-    clocks = Clocks(predictions={name: own.latest for name, own in ranges.items()})
+def pack(
+    batch: Batch, ranges: dict[str, Range], config: Config, courses: dict[str, Course]
+) -> tuple[Envelope, Clocks]:
+    """Also returns the partitions' clocks after the batch, and moves their courses on."""
+    clocks = Clocks(predictions={name: [*own.latest] for name, own in ranges.items()})
+    batch, undoing = without_leaps(batch, courses, clocks)
+    merge_clocks(clocks, undoing)
     if batch.binary and not config.labels:
         batch = replace(batch, binary=with_arrival_times(batch.binary, clocks.predictions))
     delta = delta_of(batch)
     merge_clocks(clocks, delta.clocks)
+    delta.clocks.wrong = undoing.wrong
     clock = max(map(time_of, clocks.predictions.values()), default=UNDATED)
     delta = replace(delta, summary=summarise(Source(batch, config, clock)))
     recorded = zip(KINDS, (batch.binary, batch.labels), strict=True)

@@ -15,6 +15,7 @@ from monitor.events.messages import partition_name
 from monitor.events.progress import Position
 from monitor.inputs.kafka.client import consumer_options, producer_options
 from monitor.inputs.kafka.internals import BulkConsumer, abandon, open_producer
+from monitor.state.schema import Course
 
 _ANSWER_MS = 5000
 _GROUP = {
@@ -32,12 +33,14 @@ class _Note:
 
     topic_id: str = ""
     latest: tuple[int, ...] = ()
+    courses: dict[str, Course] | None = None
 
 
 class Bookmark(NamedTuple):
     position: Position | None = None
     """None if the group has no offset yet."""
     latest: tuple[int, ...] = ()
+    courses: dict[str, Course] | None = None
 
 
 class Membership:
@@ -74,10 +77,10 @@ class Membership:
         offsets = {
             self._partitions[name]: OffsetAndMetadata(
                 at.next_offset,
-                msgspec.json.encode(_Note(at.topic_id, latest)).decode(),
+                msgspec.json.encode(_Note(at.topic_id, latest, courses)).decode(),
                 at.leader_epoch,
             )
-            for name, (at, latest) in bookmarks.items()
+            for name, (at, latest, courses) in bookmarks.items()
             if at
         }
         producer = self._producer
@@ -128,4 +131,4 @@ def _bookmark(committed: OffsetAndMetadata | None) -> Bookmark:
     except msgspec.DecodeError:  # A single process, or a tool, made this commit.
         note = _Note()
     position = Position(committed.offset, None, note.topic_id, committed.leader_epoch)
-    return Bookmark(position, note.latest)
+    return Bookmark(position, note.latest, note.courses)

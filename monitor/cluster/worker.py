@@ -15,6 +15,7 @@ from monitor.cluster.gather import joined
 from monitor.cluster.membership import Bookmark, Membership
 from monitor.cluster.parts import split
 from monitor.config.settings import Config
+from monitor.engine.leaps import courses_of
 from monitor.events.batch import Batch, Rejects
 from monitor.events.features.categories import Categories
 from monitor.events.messages import Messages, topic_of
@@ -105,8 +106,8 @@ class Worker:
         before, losses = dict(reader.positions), self._losses()
         batch = self._categories.screen(joined(list(self._batches())))
         ranges = {
-            name: _range(before.get(name), reader.positions[name], [*latest])
-            for name, (_, latest) in self._bookmarks.items()
+            name: _range(before.get(name), reader.positions[name], [*own.latest])
+            for name, own in self._bookmarks.items()
             if name in reader.positions
         }
         moved = {name for name, own in ranges.items() if own.start != own.stop}
@@ -158,12 +159,15 @@ class Worker:
         return any(at.lag for at in self._reader.positions.values())
 
     def _publish(self, batch: Batch, ranges: dict[str, Range], *, whole: bool) -> None:
-        envelope, clocks = pack(batch, ranges, self._config)
+        marks = self._bookmarks.values()
+        courses = {key: course for own in marks for key, course in (own.courses or {}).items()}
+        envelope, clocks = pack(batch, ranges, self._config, courses)
         records = split(envelope if whole else replace(envelope, contents=b""))
         self._decoding.dead_letters.flush()
         positions = self._reader.positions
         bookmarks = {
-            name: Bookmark(positions[name], (*clocks.predictions[name],)) for name in ranges
+            name: Bookmark(positions[name], (*clocks.predictions[name],), courses_of(name, courses))
+            for name in ranges
         }
         self._group.publish(records, bookmarks)
         self._bookmarks = self._bookmarks | bookmarks

@@ -70,7 +70,7 @@ def merge_clocks(own: Clocks, other: Clocks) -> None:
     for kind, partitions in other.wrong.items():
         joint = [own.latest] if kind == "predictions" else own.sources.values()
         for name, wrong in partitions.items():
-            for times in (getattr(own, kind)[name], *joint):
+            for times in (getattr(own, kind).get(name, []), *joint):
                 times[:] = [time for time in times if time not in wrong]
     for name in ("latest", "earliest", "earliest_label"):
         setattr(own, name, together([getattr(own, name), getattr(other, name)]))

@@ -46,6 +46,11 @@ def without_leaps(batch: Batch, courses: dict[str, Course], clocks: Clocks) -> t
     return replace(batch, labels=batch.labels and followed(batch.labels, "labels")), undoing
 
 
+def courses_of(partition: str, courses: dict[str, Course]) -> dict[str, Course]:
+    """That of its predictions, and that of its labels."""
+    return {key: own for key, own in courses.items() if key.partition(" ")[2] == partition}
+
+
 def _came_back_to(course: Course, times: Ints, offsets: Ints) -> int | None:
     """Follows a partition's next rows. Returns its time if they go on from where it leapt, and
     outnumber those beyond."""

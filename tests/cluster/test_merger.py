@@ -53,12 +53,14 @@ class Merging:
         self.pipeline = pipeline_of(self.config)
         self.origin = OriginTopics(self.config.kafka, {NAME: Position(0)})
         self.merger = Merger(self.config, self.origin)
-        self.clock = []
+        self.clock, self.courses = [], {}
 
     def envelope(self, start, stop, config=None):
         config = config or self.config
         batch = batch_of(self.table, start, stop, config)
-        envelope, clocks = pack(batch, {NAME: Range(start, stop, "", self.clock)}, config)
+        envelope, clocks = pack(
+            batch, {NAME: Range(start, stop, "", self.clock)}, config, self.courses
+        )
         self.clock = clocks.predictions[NAME]
         return envelope
 
@@ -167,6 +169,13 @@ def test_lateness_is_measured_across_envelopes():
     assert 3 * DAY <= merging.pipeline.snapshot().progress.maturity < 5 * DAY
 
 
+def test_a_leap_ahead_in_time_is_taken_back():
+    days = np.r_[np.linspace(0, 5, 500), np.linspace(90, 90.1, 30), np.linspace(5, 6, 300)]
+    merging = Merging({"timestamp": START + days * 86400, "score": 0 * days, "label": days < 0})
+    merging.assert_as_one_process([500, 530, 600])
+    assert merging.pipeline.clock == (START + 6 * 86400) * SECOND
+
+
 @pytest.fixture
 def merging():
     """With offsets 0 to 99 counted."""
@@ -237,7 +246,7 @@ def test_a_model_keeps_its_task(merging):
 
 
 def test_a_cut_log_is_followed_and_a_deleted_namesake_is_not(merging):
-    cut = pack(Batch(), {NAME: Range(100, 80, leader_epoch=3)}, merging.config)[0]
+    cut = pack(Batch(), {NAME: Range(100, 80, leader_epoch=3)}, merging.config, {})[0]
     merging.merge(cut)
     assert merging.origin.positions[NAME] == Position(80, None, leader_epoch=3)
     assert merging.origin.status.resets == 1

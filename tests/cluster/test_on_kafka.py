@@ -22,6 +22,7 @@ from monitor.outputs.prometheus import exposition
 from monitor.outputs.prometheus.families import Families
 from monitor.outputs.report import report
 from monitor.service.kafka_feed import KafkaFeed
+from monitor.state.schema import Course, Stretch
 from tests.cluster.deployment import QUICK, Deployment
 from tests.support.kafka_reading import read_values
 from tests.support.process import Samples
@@ -231,7 +232,7 @@ def test_a_delta_that_is_tried_again_copies_its_rejects_once(real_broker, monkey
     send, faults = Membership.publish, [CommitFailedError()]
 
     def flaky(member, records, bookmarks):
-        if faults and any(at.next_offset for at, _ in bookmarks.values()):
+        if faults and any(at.next_offset for at, *_ in bookmarks.values()):
             raise faults.pop()
         send(member, records, bookmarks)
 
@@ -247,8 +248,9 @@ def test_an_expelled_member_is_fenced(real_broker):
     stale, heir, name = Membership(settings, deltas), Membership(settings, deltas), f"{topic}/0"
     try:
         assert wait_until(stale.renew) == {name: Bookmark()}
-        stale.publish([b"first"], {name: Bookmark(Position(5, leader_epoch=3), latest=(77,))})
-        assert wait_until(heir.renew) == {name: Bookmark(Position(5, None, "", 3), latest=(77,))}
+        times = (77,), {f"predictions {name}": Course([Stretch(70, 77, 5, 0)], 2)}
+        stale.publish([b"first"], {name: Bookmark(Position(5, leader_epoch=3), *times)})
+        assert wait_until(heir.renew) == {name: Bookmark(Position(5, None, "", 3), *times)}
         with pytest.raises(CommitFailedError):
             stale.publish([b"stale"], {name: Bookmark(Position(9))})
         heir.publish([b"second"], {name: Bookmark(Position(6))})
