@@ -1,5 +1,6 @@
 """The stages between any input and the engine: overlap, admission, the join, and summarising."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
@@ -80,7 +81,7 @@ class Pipeline:
         self.clocks = deepcopy(state.engine.clocks)
         """Ahead of the engine's by what waits to be summarised."""
         self._categories = Categories()
-        self._reading: Reading | None = None
+        self._lags: deque[int] = deque(maxlen=2)
         self._pruned_before = UNDATED
 
     @property
@@ -103,10 +104,9 @@ class Pipeline:
 
     @property
     def is_current(self) -> bool:
-        """No backlog is being worked off, so that a fresh snapshot is worth its cost."""
-        reading = self._reading
-        lags = [at.lag or 0 for at in ((reading and reading.positions) or {}).values()]
-        return reading is not None and sum(lags) < _CURRENT_LAG
+        """No backlog is being worked off, so that a fresh snapshot is worth its cost. One that was
+        taken just before a backlog's last batch would hold that batch back for a whole rest."""
+        return bool(self._lags) and (not self._lags[-1] or max(self._lags) < _CURRENT_LAG)
 
     def add(self, batch: Batch, input: Input = "other") -> list[Rejects]:
         """Counts a batch, and returns all its rejects. On a topic, an event far behind those before
@@ -183,7 +183,8 @@ class Pipeline:
         """Moves the clocks. Kafka has been read up to `positions`, and `keeping_up` says that what
         lag there is came only moments ago. Without them, all that there is has been added."""
         caught_up = positions is None or keeping_up or {at.lag for at in positions.values()} == {0}
-        self._reading = Reading(
+        self._lags.append(sum(at.lag or 0 for at in (positions or {}).values()))
+        reading = Reading(
             wall=wall,
             positions=positions,
             caught_up=caught_up,
@@ -193,7 +194,7 @@ class Pipeline:
             files=self.files.progress(),
             label_hours=self.ledger.label_hours if self.ledger else (),
         )
-        self._send(Delta(reading=self._reading))
+        self._send(Delta(reading=reading))
         if positions is None:
             self._summariser.drain()
         if not finished:

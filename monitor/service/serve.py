@@ -1,6 +1,5 @@
 """A service as a process: its HTTP server and its signals."""
 
-import gc
 import logging
 import signal
 import socket
@@ -31,7 +30,6 @@ def serve(stored: Stored, feed: Feed) -> None:
     routes = Endpoints(service).routes
     with closing(feed), listening(routes, stored.pipeline.config) as address:
         log.info("Serving the page at http://%s/ and metrics at /metrics", address)
-        gc.freeze()  # Or each full collection would look through all that has been imported.
         service.run(stop_on_signal())
 
 
