@@ -126,3 +126,10 @@ def test_labels_that_match_nothing_withhold_the_figures_once_they_would_matter()
     model = model_after(settings(), [PREDICTION, strangers], as_of=90)
     assert ("labels.fields.id" in model["refused"], model["windows"]) == (True, {})
     assert "refused" not in model_after(settings(), [PREDICTION, strangers, CHARGEBACK], as_of=90)
+
+
+def test_the_only_fraud_of_any_entity_can_be_reversed():
+    labels = {"unlabelled": "legit", "flagged": "allowed"}
+    config = make_config({"labels": labels, "maturity": "60d", "fields": {"entity": "card"}})
+    model = model_after(config, [PREDICTION | {"card": ["a"]}, CHARGEBACK, REVERSAL], as_of=70)
+    assert outcomes(model["windows"]["all"]) == [0, 0, 0, 1]

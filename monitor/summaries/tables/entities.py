@@ -21,7 +21,8 @@ _SPARE_FRAUDS = 30_000
 
 def _keep_bursts(rows: Table, horizon: Horizon) -> Table:
     """Of a day with too many entities, the long bursts stay, and a sample of the others."""
-    rows = still_needed(rows.take(rows["events"] > 0), horizon)
+    rows = still_needed(rows, horizon)
+    rows = rows.take(rows["events"] > 0)
     if not rows:
         return rows
     sample = 2 * (rows["time"] // DAY) + (rows["outcome"] // 2 == Truth.FRAUD)
