@@ -26,6 +26,7 @@ class QuietLog:
         now = time.monotonic()
         if now < self._next_time.get(kind, now):
             return False
-        self._next_time = {k: t for k, t in self._next_time.items() if t > now}
-        self._next_time[kind] = now + _REPEAT_SECONDS
+        # Replaced and never changed, since another thread may be going through it.
+        pending = {k: t for k, t in self._next_time.items() if t > now}
+        self._next_time = pending | {kind: now + _REPEAT_SECONDS}
         return True
