@@ -16,7 +16,7 @@ from monitor.summaries.summary import Summary, summarise
 from monitor.summaries.totals import Total
 from monitor.time import format_time
 
-_WINDOWED = [name for name, declared in TABLES.items() if not declared.keep]
+_WINDOWED = [name for name, declared in TABLES.items() if not declared.is_timeline]
 
 
 @dataclass(frozen=True)

@@ -235,7 +235,7 @@ class Admission:
         if self._real_models * values <= MAX_DETAILED_SEGMENTS:
             return summary
         detail = summary.only(
-            name for name, own in TABLES.items() if own.keep or name == "segment_scores"
+            name for name, own in TABLES.items() if own.is_timeline or name == "segment_scores"
         )
         kept = detail.renamed(lambda series: series if series.field in ("", VERSION) else None)
         return Summary(summary.only(summary.tables.keys() - detail.tables).tables | kept.tables)

@@ -28,6 +28,10 @@ Compact = Callable[[Table], Table]
 Keep = Callable[[Table, Horizon], Table]
 
 
+def _keep_all(rows: Table, _: Horizon) -> Table:
+    return rows
+
+
 @dataclass(frozen=True)
 class Declaration:
     """The name of a table and those of its columns are stored. A column may be added at any time:
@@ -38,8 +42,8 @@ class Declaration:
     sums: tuple[str, ...]
     compact: Compact
     """Makes one row of those with equal keys."""
-    keep: Keep | None = None
-    """Of a timeline."""
+    is_timeline: bool = False
+    keep: Keep = _keep_all
     thin: Compact | None = None
     taken: bool = False
     trend: bool = False
@@ -76,7 +80,7 @@ def timeline(
     keys: tuple[str, ...],
     sums: tuple[str, ...],
     *,
-    keep: Keep = lambda rows, _: rows,
+    keep: Keep = _keep_all,
     thin: Compact | None = None,
     taken: bool = False,
     compact: Compact = Table.summed,
@@ -85,7 +89,9 @@ def timeline(
     `keep` drops or coarsens the rows of one model that are past the horizon. `thin` coarsens
     them sooner, where files, which are judged only at their end, pile up too many. Rows that are
     `taken` by their one reader wait on disk instead."""
-    return _declare(keys=keys, sums=sums, compact=compact, keep=keep, thin=thin, taken=taken)
+    return _declare(
+        keys=keys, sums=sums, compact=compact, is_timeline=True, keep=keep, thin=thin, taken=taken
+    )
 
 
 def _declare(**parts: object) -> Callable[[Build], Build]:

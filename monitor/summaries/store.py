@@ -46,7 +46,8 @@ class Store:
 
     def add(self, summary: Summary, layout: Layout) -> None:
         self.version += 1
-        self.history.add(summary.only(name for name in TABLES if not TABLES[name].keep), layout)
+        windowed = summary.only(name for name in TABLES if not TABLES[name].is_timeline)
+        self.history.add(windowed, layout)
         self._add_timelines(summary)
 
     def models(self, name: str) -> list[str]:
@@ -71,26 +72,25 @@ class Store:
 
     def age(self, horizon: Horizon, models: Collection[str]) -> None:
         """Lets go of what is past the horizon, and of the timelines of any other model."""
-        for name, declared in TABLES.items():
-            for model, own in list(self._timelines(name).items()) if declared.keep else ():
+        for name in _timeline_names():
+            for model, own in list(self._timelines(name).items()):
                 if model != NO_MODEL and model not in models:
                     self.take(name, model)
-                elif declared.keep and own.rows_added > _AGED_AFTER * own.rows_kept:
-                    kept = concat([declared.keep(own.total[name], horizon)])
+                elif own.rows_added > _AGED_AFTER * own.rows_kept:
+                    kept = concat([TABLES[name].keep(own.total[name], horizon)])
                     own.total, own.rows_kept = Total(Summary({name: kept})), len(kept)
                     own.rows_added = own.rows_thinned = 0
 
     def timelines(self) -> list[Summary]:
         """All of them, to be stored."""
-        names = (name for name in TABLES if TABLES[name].keep)
-        every = [own for name in names for own in self._timelines(name).values()]
+        every = [own for name in _timeline_names() for own in self._timelines(name).values()]
         for own in every:
             while own.on_disk:
                 own.total = own.total.plus(self.history.take_back(own.on_disk.pop()))
         return [own.total.read() for own in every]
 
     def _add_timelines(self, summary: Summary) -> None:
-        for name in (name for name in summary.tables if TABLES[name].keep):
+        for name in (name for name in summary.tables if TABLES[name].is_timeline):
             self._unfiled[name].append(summary.only([name]))
             if too_many([own.rows for own in self._unfiled[name]], _MOST_UNFILED_ROWS):
                 self._make_room(name, self._timelines(name).values())
@@ -106,13 +106,18 @@ class Store:
                 own.rows_thinned = own.rows_added
 
     def _timelines(self, name: str) -> dict[str, _Timeline]:
-        if rows := merge(self._unfiled.pop(name))[name] if name in self._unfiled else None:
+        """By model, with what was added since the last call filed first."""
+        if name in self._unfiled and (rows := merge(self._unfiled.pop(name))[name]):
             for model, part in _by_model(rows):
                 own = self._filed[name].setdefault(model, _Timeline())
                 own.total = own.total.plus(Summary({name: part}))
                 own.latest = max(own.latest, int(part[TABLES[name].keys[0]].max()))
                 own.rows_added += len(part)
         return self._filed[name]
+
+
+def _timeline_names() -> list[str]:
+    return [name for name, declared in TABLES.items() if declared.is_timeline]
 
 
 def _by_model(rows: Table) -> Iterator[tuple[str, Table]]:

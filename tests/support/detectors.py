@@ -11,7 +11,7 @@ from monitor.summaries.declare import TABLES
 from monitor.summaries.source import Source
 from monitor.summaries.summary import summarise
 
-TIMELINES = [name for name, table in TABLES.items() if table.keep and name != "suspects"]
+TIMELINES = [name for name, table in TABLES.items() if table.is_timeline and name != "suspects"]
 
 
 class Detectors(Engine):
