@@ -64,7 +64,7 @@ class Window:
         return self._view(self.summary, series, *spans) if series else None
 
     def part(self, span: Span) -> Span:
-        return Span(max(span.start, self.start), min(span.end, self.end + 1))
+        return span.within(Span(self.start, self.end + 1))
 
     def over_time(self) -> tuple[list[int], int, TaskView] | None:
         """The starts of equal periods that have events, their length, and a series for each."""
@@ -80,7 +80,7 @@ class Window:
         step = first_end - first
         starts, period = np.unique(table["bucket"] // step * step, return_inverse=True)
         series = [Series(self.model, "time", str(start)) for start in starts]
-        keys = {key: column for key, column in table.keys.items() if key != "bucket"}
+        keys = table.without("bucket").keys
         periods = Table(keys | {"series": period}, table.sums, table.names | {"series": (*series,)})
         spans = (Span(start, min(start + step, self.end + 1)) for start in starts.tolist())
         return starts.tolist(), step, self._view(merge([Summary({name: periods})]), series, *spans)

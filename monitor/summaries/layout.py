@@ -14,6 +14,11 @@ WIDTHS = (SECOND // 25, SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 6 * HOUR
 """Each divides the next, so that buckets nest."""
 
 
+def floored(time: Ints, period: int) -> Ints:
+    """The start of each time's period. What is undated stays so."""
+    return np.maximum(time // period * period, UNDATED)
+
+
 def width_for(window: int) -> int:
     """The widest bucket that lets a window start at most 1/24 of its length early."""
     return max(width for width in WIDTHS if width * 24 <= window)

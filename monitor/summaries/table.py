@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.arrays import Array, Bools, Floats, Ints, changes, group_rows
-from monitor.events.batch import Events
+from monitor.events.batch import Events, Rejects
 from monitor.memo import once
 
 
@@ -173,6 +173,11 @@ def since(table: Table, key: str, start: int) -> Table:
 def between(table: Table, start: int, end: int) -> Table:
     """The rows with `start <= time < end`, of a table that is in order of `time`."""
     return table and table.take(slice(*np.searchsorted(table["time"], [start, end])))
+
+
+def model_series(rows: Events | Rejects) -> dict[str, tuple[Name, ...]]:
+    """The names of a table whose key `series` holds the codes of these rows' models."""
+    return {"series": tuple(map(Series, rows.model.names))}
 
 
 @once

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from monitor.arrays import Bools, Ints, group_rows
+from monitor.arrays import Ints, changes, group_rows
 from monitor.events.batch import BinaryEvents
 from monitor.events.buffers import from_numpy
 from monitor.labels.ledger.rows import as_counted, counted_truth
@@ -34,9 +34,9 @@ def steps_of(labels: Table, sign: float = 1.0) -> Table:
     moment = ids * len(labels) + np.unique(time, return_inverse=True)[1]
     stronger_from = np.r_[np.minimum.accumulate(moment[::-1])[-2::-1], moment.max() + 1]
     turns = labels.take((moment < stronger_from) | np.isin(ids, ids[time == UNDATED]))
-    winners = turns.take(np.r_[_differs(turns["id"]) | _differs(turns["time"]), True])
+    winners = turns.take(np.roll(changes(turns["id"]) | changes(turns["time"]), -1))
     after = winners["fraud"]
-    before = np.where(np.r_[True, _differs(winners["id"])], _AS_PREDICTED, np.roll(after, 1))
+    before = np.where(changes(winners["id"]), _AS_PREDICTED, np.roll(after, 1))
     keys = {"id": winners["id"], "time": winners["time"], "before": before, "after": after}
     return Table(keys, {"sign": np.full(len(after), sign)}).take(before != after)
 
@@ -82,8 +82,3 @@ def corrections(predictions: pa.Table, ids: Ints, steps: Table) -> Iterator[Bina
             truth=np.where(truth == _AS_PREDICTED, counted_truth(doubled), truth),
             label_time=np.repeat(step["time"], 2),
         )
-
-
-def _differs(values: Ints) -> Bools:
-    differs: Bools = values[1:] != values[:-1]
-    return differs

@@ -13,6 +13,7 @@ from monitor.labels.ledger.hashes import IdSet
 from monitor.labels.ledger.manifest import LabelHour, LedgerFile, Manifest, SourceTally
 from monitor.labels.ledger.rows import column, text
 from monitor.summaries.cohort_grid import AGES, MAX_COHORTS
+from monitor.summaries.layout import floored
 from monitor.time import HOUR, UNDATED
 
 MAX_HOURS = 5000
@@ -25,7 +26,7 @@ def tally(manifest: Manifest, labels: pa.Table, change: Ints, unmatched: Ints) -
     if not (rows := np.flatnonzero(from_feed(labels) & ((change != 0) | (unmatched != 0)))).size:
         return
     source, fraud = text(labels, "source")[rows], column(labels, "fraud")[rows]
-    starts = np.maximum(column(labels, "time")[rows] // HOUR * HOUR, UNDATED)
+    starts = floored(column(labels, "time")[rows], HOUR)
     groups = group_rows([source.codes, starts])
     terms = [groups.sum(own[rows] * among) for own in (change, unmatched) for among in (1, fraud)]
     hours, sources = {hour[:2]: hour for hour in manifest.hours}, dict(manifest.sources)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.arrays import Floats, Ints, ratio
+from monitor.arrays import Floats, Ints, changes, ratio
 from monitor.events.features.codes import FIRST_NUMBER, FIRST_TEXT, Codes, number_of
 
 MISSING, OTHER_TEXT, _FIRST_RANGE = 0, 1, 2
@@ -69,7 +69,7 @@ def spelled(value: str | float | None) -> str:
 
 def _common(ordered: Codes) -> Ints:
     present = ordered[ordered >= FIRST_TEXT]
-    starts = np.flatnonzero(np.r_[True, present[1:] != present[:-1]][: len(present)])
+    starts = np.flatnonzero(changes(present))
     codes, counts = present[starts].astype(int), np.diff(starts, append=len(present))
     least = np.where(codes < FIRST_NUMBER, _COMMON_TEXT, _COMMON_NUMBER) * len(ordered)
     often = np.flatnonzero(counts >= np.maximum(least, 2))

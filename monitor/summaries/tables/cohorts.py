@@ -11,7 +11,7 @@ from monitor.memo import once
 from monitor.summaries import cohort_grid as grid
 from monitor.summaries.declare import Horizon, timeline
 from monitor.summaries.source import MOMENTS, Source
-from monitor.summaries.table import Series, Table, since, tally
+from monitor.summaries.table import Table, model_series, since, tally
 from monitor.time import DAY, MINUTE, UNDATED, WEEK
 
 UNDATED_BIN = -1
@@ -61,7 +61,7 @@ def _keep_cohorts(cells: Table, horizon: Horizon) -> Table:
 )
 def cohorts(source: Source) -> Table:
     """Only frauds, and flagged or stopped events, have the sums that are priced."""
-    if not _wanted(source):
+    if not _needs_cohorts(source):
         return Table()
     outcomes = coarsened(_outcomes(source), grid.first_step(source.config))
     return _by_kind(outcomes, "cohort", "known", "magnitude")
@@ -143,7 +143,7 @@ def coarsened(table: Table, step: int | Ints) -> Table:
 
 
 @once
-def _wanted(source: Source) -> bool:
+def _needs_cohorts(source: Source) -> bool:
     events = source.batch.binary
     return bool(events and (source.late or (events.label_time - events.time >= MINUTE).any()))
 
@@ -154,9 +154,10 @@ def _outcomes(source: Source) -> Table:
     too short to be crossed with segments, so the events are grouped anew."""
     if not (events := source.batch.binary):
         return Table()
-    config, wanted = source.config, _wanted(source)
+    config, wanted = source.config, _needs_cohorts(source)
     step, slot = grid.first_step(config), grid.arrival_slot(config)
-    step = step if config.labels else min(step, slot) if wanted else slot
+    if not config.labels:  # `arrivals` is then made of these rows too.
+        step = min(step, slot) if wanted else slot
     keys: list[Array] = [events.model.codes, events.outcome, source.magnitude]
     if np.array_equal(events.label_time, events.time):
         keys.append(events.time // step)
@@ -181,7 +182,7 @@ def _outcomes(source: Source) -> Table:
             "magnitude": source.magnitude[one],
         },
         sums,
-        {"series": tuple(map(Series, events.model.names))},
+        model_series(events),
     ).take(events.time[one] > UNDATED)
 
 

@@ -5,10 +5,11 @@ import numpy as np
 from monitor.arrays import Bools, Ints, group_rows, ranks_within
 from monitor.events.batch import Truth
 from monitor.summaries.declare import Horizon, timeline
+from monitor.summaries.layout import floored
 from monitor.summaries.scale import code_of
 from monitor.summaries.source import MOMENTS, Source
-from monitor.summaries.table import Series, Table, since, tally
-from monitor.summaries.tables.periods import floored, still_needed
+from monitor.summaries.table import Table, model_series, since, tally
+from monitor.summaries.tables.periods import still_needed
 from monitor.time import DAY, HOUR, UNDATED
 
 ENTITIES_A_DAY = 1000
@@ -100,7 +101,7 @@ def suspects(source: Source) -> Table:
         "score": code_of(np.nan_to_num(events.score)),
         "truth": events.truth,
     }
-    rows = Table(keys, {"events": events.sign}, {"series": tuple(map(Series, events.model.names))})
+    rows = Table(keys, {"events": events.sign}, model_series(events))
     ranked = (events.entity > 0) & ~np.isnan(events.score) & (events.time > UNDATED)
     if rows := rows.take(ranked):
         rows = rows.take(_may_be_top(rows, int(k.max())) | (rows["truth"] == Truth.FRAUD))

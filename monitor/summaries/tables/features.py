@@ -16,9 +16,9 @@ from monitor.events.features.codes import sole_values
 from monitor.events.features.sample import PER_DAY, PERIOD, is_kept, lowest
 from monitor.limits import MAX_FEATURES
 from monitor.summaries.declare import Horizon, timeline
+from monitor.summaries.layout import floored
 from monitor.summaries.source import Source
 from monitor.summaries.table import Series, Table, concat, since, tally
-from monitor.summaries.tables.periods import floored
 from monitor.time import DAY
 
 DENSE_PERIODS = 48

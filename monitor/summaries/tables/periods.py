@@ -10,8 +10,9 @@ from monitor.arrays import Array, Floats, Ints, group_rows
 from monitor.events.batch import NO_OFFSET, Events, Outcome, Truth
 from monitor.memo import once
 from monitor.summaries.declare import Horizon, timeline
+from monitor.summaries.layout import floored
 from monitor.summaries.source import MOMENTS, EventCells, Source, moments
-from monitor.summaries.table import Series, Table, concat, since, tally
+from monitor.summaries.table import Table, concat, model_series, since, tally
 from monitor.time import DAY, HOUR, MINUTE, UNDATED, WEEK, parse_duration
 
 KEPT = 22 * DAY
@@ -35,6 +36,8 @@ CLASS = "(class)"
 AMOUNTS = ("weight", "amount", "unpriced", "margin")
 """A regression event's amount is its absolute error, and its margin the error with its sign."""
 _TOTALS = (*MOMENTS, "margin")
+_BLOCK_SUMS = ("events", "weight", "amount", "unpriced")
+_TRAFFIC_KEPT = 9 * DAY
 
 
 def _keep_periods(rows: Table, horizon: Horizon) -> Table:
@@ -96,12 +99,14 @@ def score_days(source: Source) -> Table:
     return Table(
         keys | {"bin": bins[rows]},
         groups.sums({name: source.moments[name] for name in ("weight", "weight2")}),
-        {"series": tuple(map(Series, events.model.names))},
+        model_series(events),
     ).take(~np.isnan(events.score[rows]))
 
 
 def _keep_traffic(rows: Table, horizon: Horizon) -> Table:
-    return since(rows, "time", min(horizon.progress.watermark, int(rows["time"][-1])) - 9 * DAY)
+    return since(
+        rows, "time", min(horizon.progress.watermark, int(rows["time"][-1])) - _TRAFFIC_KEPT
+    )
 
 
 @timeline(("time", "series"), ("events",), keep=_keep_traffic)
@@ -115,8 +120,7 @@ def traffic(source: Source) -> Table:
         slots = group_rows([events.time // SLOT, events.model.codes])
         keys = {"time": floored(events.time[slots.example], SLOT)}
         keys["series"] = events.model.codes[slots.example]
-        names = {"series": tuple(map(Series, events.model.names))}
-        parts.append(Table(keys, {"events": slots.sum(count)}, names))  # type: ignore[arg-type]
+        parts.append(Table(keys, {"events": slots.sum(count)}, model_series(events)))
     return concat(parts)
 
 
@@ -130,7 +134,7 @@ def _compact_blocks(rows: Table) -> Table:
 
 @timeline(
     ("time", "series", "partition", "block", "outcome"),
-    ("events", *AMOUNTS[:3]),
+    _BLOCK_SUMS,
     taken=True,
     compact=_compact_blocks,
 )
@@ -140,9 +144,9 @@ def blocks(source: Source) -> Table:
     for events, outcome, sums in _outcomes(source):
         keys = {"time": events.time, "series": events.model.codes}
         keys |= {"partition": events.partition.codes, "block": events.offset // BLOCK}
-        names = {"series": (*map(Series, events.model.names),), "partition": events.partition.names}
-        sums = {name: sums[name] for name in ("events", *AMOUNTS[:3])}
-        table = _compact_blocks(Table(keys | {"outcome": outcome}, sums, names))  # type: ignore[arg-type]
+        names = model_series(events) | {"partition": events.partition.names}
+        sums = {name: sums[name] for name in _BLOCK_SUMS}
+        table = _compact_blocks(Table(keys | {"outcome": outcome}, sums, names))
         parts.append(table.take(table["block"] != NO_OFFSET // BLOCK))
     return concat(parts)
 
@@ -199,10 +203,6 @@ def _keys(cells: EventCells[Any], period: int) -> dict[str, Ints]:
 
 def _sums(cells: EventCells[Any], names: tuple[str, ...]) -> dict[str, Floats]:
     return {name: cells.sums[name] for name in names}
-
-
-def floored(time: Ints, period: int) -> Ints:
-    return np.maximum(time // period * period, UNDATED)
 
 
 def _limit_window(rows: Table, horizon: Horizon) -> int:

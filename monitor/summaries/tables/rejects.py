@@ -10,7 +10,7 @@ from monitor.events.batch import Rejects
 from monitor.events.facts import reading
 from monitor.summaries.declare import windowed
 from monitor.summaries.source import Source
-from monitor.summaries.table import Series, Table, merge
+from monitor.summaries.table import Table, merge, model_series
 from monitor.time import UNDATED
 
 
@@ -38,7 +38,7 @@ def rejects(source: Source) -> Table:
                 "reading": own.is_label * label_reading(source.config),
             },
             {"events": np.ones(len(own)), "frauds": own.fraud.astype(float)},
-            {"series": tuple(map(Series, own.model.names)), "reason": (own.reason,)},
+            model_series(own) | {"reason": (own.reason,)},
         )
         for own in source.batch.rejects
     )

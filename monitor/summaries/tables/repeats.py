@@ -13,7 +13,7 @@ from monitor.events.batch import BinaryEvents
 from monitor.events.fingerprints import NO_FINGERPRINT
 from monitor.summaries.declare import timeline
 from monitor.summaries.source import Source
-from monitor.summaries.table import Series, Table
+from monitor.summaries.table import Table, model_series
 from monitor.time import HOUR, MINUTE
 
 SAMPLE_SIZE = 256
@@ -62,4 +62,4 @@ def flagged_transactions(source: Source) -> Table:
 def _sample(events: BinaryEvents, rows: Ints, fingerprints: Ints, counts: Array) -> Table:
     hours, flagged = events.time[rows] // HOUR * HOUR, events.flagged[rows].astype(np.int64)
     keys = dict(zip(_KEYS, (hours, events.model.codes[rows], flagged, fingerprints), strict=True))
-    return Table(keys, {"events": counts}, {"series": tuple(map(Series, events.model.names))})
+    return Table(keys, {"events": counts}, model_series(events))
