@@ -14,7 +14,7 @@ from monitor.config.settings import Config
 from monitor.engine.meaning import redo, spoiling, unlike_until
 from monitor.engine.pipeline import Pipeline
 from monitor.errors import StateError
-from monitor.events.facts import reading
+from monitor.events.facts import reading, reinterpreted
 from monitor.labels.delays import DelaysState
 from monitor.labels.ledger import Ledger
 from monitor.state.schema import EngineState, LogEntry, ModelAlerts, State
@@ -39,7 +39,7 @@ def rebuilt(
     """To be stored with the pieces, in one commit. Until then, the old state is whole."""
     for name, own in state.label_files.items():
         # The rows get their new meaning here, so only those that were rejected are left to read.
-        if own.reading != (meant := own.reading[:8] + reading(config, name)[8:]):
+        if own.reading != (meant := reinterpreted(own.reading, reading(config, name))):
             own.reading, own.versions = meant, {}
     with closing(Pipeline(config, state, pieces, ledger=ledger)) as pipeline:
         pipeline.join(wall_clock(), now=True)

@@ -57,6 +57,11 @@ def reading(config: Config, source: str) -> str:
     return "-".join(hashlib.sha256(part).hexdigest()[:8] for part in parts)
 
 
+def reinterpreted(earlier: str, present: str) -> str:
+    """The reading of rows that were read as `earlier`, and whose words get the present meaning."""
+    return f"{earlier.partition('-')[0]}-{present.partition('-')[2]}"
+
+
 def coded(text: Text, missing: str | None = None) -> pa.DictionaryArray:
     names = from_bytes([name.encode() for name in text.names]).cast(pa.string())
     present = text.codes != text.names.index(missing) if missing in text.names else None

@@ -14,7 +14,7 @@ from monitor.config.settings import OWN, Config, Fields, LabelFields, LabelSourc
 from monitor.events.batch import Batch, Rows, Text
 from monitor.events.buffers import from_numpy, only
 from monitor.events.columns import Columns
-from monitor.events.facts import SEGMENT, reading, strings
+from monitor.events.facts import SEGMENT, reading, reinterpreted, strings
 from monitor.events.policy import Policy
 from monitor.events.rows import Origin, to_batch
 from monitor.labels.ledger.folder import Folder
@@ -141,7 +141,7 @@ def _readings(labels: pa.Table, config: Config) -> pa.Array:
     earlier, sources = text(labels, "reading"), text(labels, "source")
     present = {name: reading(config, name) for name in (*config.label_sources, OWN)}
     names = [
-        own[:8] + present[name][8:] if name in present else present[OWN]
+        reinterpreted(own, present[name]) if name in present else present[OWN]
         for own in earlier.names
         for name in sources.names
     ]
