@@ -9,7 +9,7 @@ from monitor.doubts.checks import Context, Grounds, check
 from monitor.doubts.doubt import ALWAYS
 from monitor.events.batch import Outcome, Truth
 from monitor.events.messages import topic_of
-from monitor.labels.maturity import ENOUGH
+from monitor.labels.maturity import FEWEST_LABELS
 from monitor.labels.shortfall import CERTAIN, LUCK, dispersion, shortfall
 from monitor.metrics.binary.curve import Curve
 from monitor.metrics.figures import Fact
@@ -26,7 +26,10 @@ def _only_frauds(context: Context, legit: Floats, frauds: Floats, silent: Floats
         return None
     cut = int(np.flatnonzero(legit).max(initial=-1)) + 1
     since = frauds[cut:].sum()
-    if since < (1 if context.policy.only_frauds else ENOUGH) or silent[cut:].sum() <= since / 10:
+    if (
+        since < (1 if context.policy.only_frauds else FEWEST_LABELS)
+        or silent[cut:].sum() <= since / 10
+    ):
         return None
     if not cut:
         return ALWAYS
@@ -75,7 +78,9 @@ def misses_unseen(context: Context) -> Iterator[Grounds]:
     # From more misses than these, it can be told when they stop.
     misses = count[Outcome.FN].sum()
     bursts = dispersion(count[Outcome.TP], count.sum(axis=0))
-    if (misses >= ENOUGH * bursts and not waiting) or catches < LUCK * (misses / 5 + bursts / 2):
+    if (misses >= FEWEST_LABELS * bursts and not waiting) or catches < LUCK * (
+        misses / 5 + bursts / 2
+    ):
         return
     silent = count[Outcome.UNLABELLED_PASSED].sum() > catches / 10
     # On a topic that is joined upstream, a miss is not even an event until it is known.

@@ -19,14 +19,14 @@ _STRAYS = 0.02
 """The share of labels that may still come when a feed has stopped."""
 
 
-class Cause(NamedTuple):
+class FeedEvidence(NamedTuple):
     by_age: float
     """From which cohorts lack their labels."""
     by_others: float
     """From whether the other kinds have moved to match."""
 
 
-def cause_of(lost: Flow, until: int, now: int) -> Cause:
+def evidence_for_feed(lost: Flow, until: int, now: int) -> FeedEvidence:
     """For the lull from `lost.at` to `until`."""
     traffic, kind = lost.traffic, lost.kind
     # After a batch, what was known lies between two shares. Ages count as far as both agree.
@@ -46,7 +46,7 @@ def cause_of(lost: Flow, until: int, now: int) -> Cause:
         others = min(level(Count.FLAGGED, -1), 1)
         others += level(Count.MISSED, 1) if kind == Count.CAUGHT else 0
     # A feed can stop just after the model has changed.
-    return Cause(float(np.median([one, 0, other])), max(others, -2 * CERTAIN))
+    return FeedEvidence(float(np.median([one, 0, other])), max(others, -2 * CERTAIN))
 
 
 def _by_age(flow: Flow, before: Floats, until: int, now: int) -> tuple[float, Bools, float]:

@@ -12,13 +12,13 @@ from monitor.arrays import quotient
 from monitor.events.messages import topic_of
 from monitor.events.policy import Policy
 from monitor.events.progress import Dip, Gap, Position, Progress
-from monitor.labels.cause import cause_of
+from monitor.labels.cause import evidence_for_feed
 from monitor.labels.delays import Delays, Wait
 from monitor.labels.flow import Flow, Traffic
 from monitor.labels.ledger import LabelHour
 from monitor.labels.lulls import Lull, lulls
 from monitor.labels.matching import Loss, rise_in_unmatched
-from monitor.labels.maturity import ENOUGH
+from monitor.labels.maturity import FEWEST_LABELS
 from monitor.labels.onset import late_onset
 from monitor.labels.shortfall import (
     CERTAIN,
@@ -125,7 +125,7 @@ def _judge(present: Flow, lull: Lull, now: int) -> Iterator[Gap | Dip]:
             yield pause
         return
 
-    by_age, by_others = cause_of(flow, until, now)
+    by_age, by_others = evidence_for_feed(flow, until, now)
     # A part of the missed fraud can end with no more being caught.
     of_the_feed = by_age + (by_others if silent else min(by_others, 0))
     lasting = not end and now - start > min(traffic.maturity, WEEK) and flow.cohorts[-1] >= start
@@ -158,7 +158,7 @@ def _may_be_due(misses: Flow, expected: float, now: int) -> bool:
     """Too few misses to prove a stop are too few to rule one out. The windows wait if some would
     be due at the highest rate that the past allows, unless all labels are a mere handful."""
     traffic, caught = misses.traffic, Flow(misses.traffic, Count.CAUGHT, now, now)
-    if len(caught.arrivals) < ENOUGH:
+    if len(caught.arrivals) < FEWEST_LABELS:
         return False
     if not misses.total:  # In the end, the doubt `misses_unseen` takes over.
         mature = caught.known(now)[caught.cohorts < now - traffic.maturity].sum()

@@ -9,7 +9,7 @@ from monitor.arrays import Floats, Ints, quotient
 from monitor.labels.delays import Wait
 from monitor.labels.flow import Flow
 from monitor.labels.rhythm import LEAST_SLOTS, MARGIN, MEMORY, Rhythm
-from monitor.labels.runs import changes, cumulative
+from monitor.labels.runs import change_points, cumulative
 from monitor.labels.shortfall import LIKELY, THINNED, dispersion
 from monitor.time import DAY, WEEK
 
@@ -50,7 +50,7 @@ def _falls(counts: Floats, exposure: Floats) -> Iterator[tuple[int, int]]:
     and then of the present."""
     due = np.diff(exposure, prepend=0)
     sums = cumulative(np.r_[counts, 0], due)
-    edges = [0, *changes(sums, LIKELY * dispersion(counts, due[:-1])), len(due)]
+    edges = [0, *change_points(sums, LIKELY * dispersion(counts, due[:-1])), len(due)]
     rates = quotient(*np.diff(sums[:, edges]))
     for level in range(1, len(rates)):
         back = np.flatnonzero(rates[level:] >= THINNED * rates[level - 1])

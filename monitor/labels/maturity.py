@@ -13,7 +13,7 @@ from monitor.time import DAY, MINUTE, WEEK
 
 TAIL = 0.01
 """The share of labels that may come after the measured maturity."""
-ENOUGH = 5
+FEWEST_LABELS = 5
 """Fewer late labels than this are strays."""
 FIRST_MISS_WITHIN = 30 * DAY
 _OUTCOMES = [Count.MISSED, Count.CAUGHT, Count.FALSE_ALARM]
@@ -72,7 +72,7 @@ def _tail(at_least: Floats) -> int:
 def _held_back(passed: Floats, caught: Floats) -> Bools:
     """By model: whether most passed events come after most catches."""
     share, of_catches = (ratio(own, own[:, :1]) for own in (passed, caught))
-    enough = np.minimum(passed[:, 0], caught[:, 0]) >= 4 * ENOUGH
+    enough = np.minimum(passed[:, 0], caught[:, 0]) >= 4 * FEWEST_LABELS
     return np.asarray(enough & (share - of_catches > 0.5).any(axis=-1))
 
 
@@ -94,7 +94,7 @@ def _misses_seen(count: Floats) -> bool:
     """Few misses may be only the quickest. So may any number, where no passed event is ever
     declared legitimate: then nothing says that a case is closed."""
     cleared = count[Count.LABELLED] - count[_OUTCOMES].sum()
-    return bool(count[Count.MISSED] >= max(ENOUGH, count[Count.CAUGHT] / 10) and cleared > 0)
+    return bool(count[Count.MISSED] >= max(FEWEST_LABELS, count[Count.CAUGHT] / 10) and cleared > 0)
 
 
 def _later_than_traffic(outcomes: Floats, traffic: Floats) -> Bools:
@@ -103,5 +103,5 @@ def _later_than_traffic(outcomes: Floats, traffic: Floats) -> Bools:
     share = np.nan_to_num(ratio(traffic, traffic[..., :1]))
     excess = outcomes - total * share
     noise = 4 * np.sqrt(total * share * (1 - share))
-    later: Bools = (excess > np.maximum(TAIL * total, ENOUGH - 1)) & (excess > noise)
+    later: Bools = (excess > np.maximum(TAIL * total, FEWEST_LABELS - 1)) & (excess > noise)
     return later

@@ -20,8 +20,9 @@ WIDEST_SHARE = 0.3
 WIDEST_COST = 3.0
 """So is a cost whose upper end is more than so many times its lower."""
 
-Interval = tuple[float, float]
-Figure = tuple[float | None, Interval | None]
+Ends = tuple[float, float]
+Projected = tuple[float | None, Ends | None]
+"""A figure and its interval. With blocked traffic there is only the interval."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,11 +32,11 @@ class Projection:
     start: int
     end: int
     recall: float | None
-    recall_interval: Interval | None
+    recall_interval: Ends | None
     precision: float | None
-    precision_interval: Interval | None
+    precision_interval: Ends | None
     cost_per_event: float | None
-    cost_per_event_interval: Interval | None
+    cost_per_event_interval: Ends | None
 
     def allowing_for(self, odds: float) -> "Projection":
         """With intervals that also hold if there are so many misses for each catch. What unknown
@@ -75,7 +76,9 @@ class Outlook:
         return replace(self, projected=projected)
 
 
-def figures(window: CohortWindow, config: Config, cost: Cost) -> tuple[Figure, Figure, Figure]:
+def figures(
+    window: CohortWindow, config: Config, cost: Cost
+) -> tuple[Projected, Projected, Projected]:
     """Recall, precision and cost per event."""
     policy = Policy.of(config)
     stopped, caught = (window.so_far(kind).total for kind in (Count.STOPPED, Count.CAUGHT))
@@ -127,11 +130,11 @@ def _share_within(stream: Stream, steps: float) -> float | None:
     return _defined(np.interp(steps, np.arange(len(curve)) + 0.5, curve))
 
 
-def _projected(window: CohortWindow, share: Share) -> Figure:
+def _projected(window: CohortWindow, share: Share) -> Projected:
     return _share(*window.develop(*(KIND_OF[outcome] for outcome in share)))
 
 
-def _precision_of_flagged(window: CohortWindow) -> Figure:
+def _precision_of_flagged(window: CohortWindow) -> Projected:
     """The flagged are all known at once. Only the frauds among them are still to be named."""
     flagged = window.so_far(Count.FLAGGED)
     (caught,) = window.develop(Count.CAUGHT, per=Count.FLAGGED)
@@ -146,7 +149,7 @@ def _precision_of_flagged(window: CohortWindow) -> Figure:
     return _narrow(value, np.clip(value + np.array([-1, 1]) * np.nan_to_num(margins), 0, 1))
 
 
-def _cost_of_all(window: CohortWindow, cost: Cost) -> Figure:
+def _cost_of_all(window: CohortWindow, cost: Cost) -> Projected:
     """Every flagged prediction is priced as a false alarm, less those that will prove frauds."""
     flagged = window.so_far(Count.FLAGGED, cost.false_positive)
     cleared = _developed(window, Count.CAUGHT, cost.false_positive, Count.FLAGGED)
@@ -159,12 +162,12 @@ def _cost_of_all(window: CohortWindow, cost: Cost) -> Figure:
     return _mean(total, window.so_far(Count.SEEN).total)
 
 
-def _cost_of_labelled(window: CohortWindow, cost: Cost) -> Figure:
+def _cost_of_labelled(window: CohortWindow, cost: Cost) -> Projected:
     parts = (_developed(window, KIND_OF[own], price) for own, price in prices(cost).items())
     return _mean(sum(parts, Estimate()), window.develop(Count.LABELLED)[0].total)
 
 
-def _bounds(window: CohortWindow, cost: Cost) -> tuple[Figure, Figure, Figure]:
+def _bounds(window: CohortWindow, cost: Cost) -> tuple[Projected, Projected, Projected]:
     """Misses can be projected. Any event that was stopped may be a fraud, or none."""
     (missed,), (named,) = (
         window.develop(Count.MISSED),
@@ -188,7 +191,7 @@ def _bounds(window: CohortWindow, cost: Cost) -> tuple[Figure, Figure, Figure]:
     )
 
 
-def _cost_bounds(window: CohortWindow, cost: Cost) -> Interval | None:
+def _cost_bounds(window: CohortWindow, cost: Cost) -> Ends | None:
     misses, seen = _developed(window, Count.MISSED, cost.false_negative), window.so_far(Count.SEEN)
     least, most = (misses + window.so_far(Count.FLAGGED, price) for price in flagged_prices(cost))
     most += window.so_far(Count.STOPPED_PASSED, cost.false_negative)
@@ -204,7 +207,7 @@ def _developed(
     return window.develop(kind, price=price, per=per)[0]
 
 
-def _share(hits: Estimate, others: Estimate) -> Figure:
+def _share(hits: Estimate, others: Estimate) -> Projected:
     """Wilson's interval, on the sample size that gives the ratio its variance."""
     total = hits.total + others.total
     if not total > 0:
@@ -215,12 +218,12 @@ def _share(hits: Estimate, others: Estimate) -> Figure:
     return _narrow(share, np.array(proportion_interval(hits.total, total, squares)))
 
 
-def _narrow(share: float, interval: Floats) -> Figure:
+def _narrow(share: float, interval: Floats) -> Projected:
     lower, upper = interval.tolist()
     return (float(share), (lower, upper)) if upper - lower <= WIDEST_SHARE else (None, None)
 
 
-def _mean(cost: Estimate, weight: float) -> Figure:
+def _mean(cost: Estimate, weight: float) -> Projected:
     lower, upper = map(float, mean_interval(cost.total, cost.variance, weight, cost.unit))
     if not upper <= WIDEST_COST * lower:
         return None, None

@@ -12,7 +12,7 @@ _COARSE_EDGES = 60
 """Weighing every pair of edges is slow, so the best of these is found first."""
 
 
-class Run(NamedTuple):
+class LowRun(NamedTuple):
     evidence: float
     first: int
     last: int
@@ -28,14 +28,14 @@ def evidence_of_less(part: Floats, whole: Floats) -> Floats:
     return np.where((part[1] > 0) & (part[0] * whole[1] < whole[0] * part[1]), gain, 0)
 
 
-def lowest_run(sums: Floats, firsts: Ints, lasts: Ints) -> Run:
+def lowest_run(sums: Floats, firsts: Ints, lasts: Ints) -> LowRun:
     """Of those from one of the edges `firsts` to one of `lasts`."""
     evidence = evidence_of_less(sums[:, None, lasts] - sums[:, firsts, None], sums[:, -1])
     first, last = np.unravel_index(evidence.argmax(), evidence.shape)
-    return Run(float(evidence[first, last]), int(firsts[first]), int(lasts[last]))
+    return LowRun(float(evidence[first, last]), int(firsts[first]), int(lasts[last]))
 
 
-def changes(sums: Floats, enough: float) -> list[int]:
+def change_points(sums: Floats, enough: float) -> list[int]:
     """The edges at which the rate changes, by circular binary segmentation."""
     end = sums.shape[1] - 1
     stride = end // _COARSE_EDGES + 1
@@ -52,7 +52,7 @@ def changes(sums: Floats, enough: float) -> list[int]:
     within = (
         first + edge
         for first, last in pairwise(cuts)
-        for edge in changes(sums[:, first : last + 1] - sums[:, [first]], enough)
+        for edge in change_points(sums[:, first : last + 1] - sums[:, [first]], enough)
     )
     return sorted([*cuts[1:-1], *within])
 

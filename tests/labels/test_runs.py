@@ -3,7 +3,7 @@ import pytest
 from pytest import approx
 from scipy.stats import poisson
 
-from monitor.labels.runs import changes, cumulative, evidence_of_less
+from monitor.labels.runs import change_points, cumulative, evidence_of_less
 
 
 def test_evidence_is_poissons_likelihood_ratio_and_none_for_a_higher_rate():
@@ -18,7 +18,7 @@ def test_changes_of_rate_are_found_where_they_are_and_changes_of_volume_are_none
     rng = np.random.default_rng(seed)
     exposure = rng.uniform(5, 40, 400) * np.repeat([1, 3], 200)
     rates = np.repeat([1, 0.05, 1, 0.5], [101, 10, 190, 99])
-    assert changes(cumulative(rng.poisson(rates * exposure), exposure), 8) == approx(
+    assert change_points(cumulative(rng.poisson(rates * exposure), exposure), 8) == approx(
         [101, 111, 301], abs=2
     )
-    assert changes(cumulative(rng.poisson(exposure), exposure), 8) == []
+    assert change_points(cumulative(rng.poisson(exposure), exposure), 8) == []
