@@ -1,6 +1,7 @@
 """Settles waiting rows: takes back the repeats, and corrects what the labels change."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +28,15 @@ PASS_ROWS = 200_000
 """The whole rows that a join holds in memory."""
 
 
+class _Sides(NamedTuple):
+    predictions: LedgerFiles
+    labels: LedgerFiles
+
+    @classmethod
+    def of(cls, folder: Folder, files: Sequence[LedgerFile]) -> Self:
+        return cls(*(LedgerFiles(folder, kind, files) for kind in KINDS))
+
+
 class Join:
     """Of some waiting files with all that are settled. Predictions before `since` are left be."""
 
@@ -34,14 +44,14 @@ class Join:
         self, folder: Folder, manifest: Manifest, new: Sequence[LedgerFile], since: int
     ) -> None:
         self._manifest, self._since = manifest, since
-        self._old = [LedgerFiles(folder, kind, manifest.files) for kind in KINDS]
-        self._new = [LedgerFiles(folder, kind, new) for kind in KINDS]
-        self._all = [LedgerFiles(folder, kind, (*manifest.files, *new)) for kind in KINDS]
+        self._old = _Sides.of(folder, manifest.files)
+        self._new = _Sides.of(folder, new)
+        self._all = _Sides.of(folder, (*manifest.files, *new))
         self._repeats, self._withdrawn = [NO_ROWS], NO_ROWS
 
     def changes(self, config: Config) -> Iterator[BinaryEvents]:
         policy = Policy.of(config)
-        self._withdrawn = withdrawn_rows(self._all[1], self._new[1], config)
+        self._withdrawn = withdrawn_rows(self._all.labels, self._new.labels, config)
         (predictions, hashes), (labels, label_hashes) = self._candidates(policy)
         step = step_for(config.maturity) if config.maturity else DAY
         # Ids are taken in the order of their first rows, so that a pass reads few files.
@@ -71,27 +81,25 @@ class Join:
             found.append((np.r_[rows, len(old) + np.arange(len(own))], np.r_[hashes, own]))
         (rows, hashes), labels = found
         twins = np.flatnonzero(IdSet(repeated(id_part(hashes))).holds(hashes))
-        fated = hashes[twins][has_fate(self._all[0], rows[twins], policy)]
+        fated = hashes[twins][has_fate(self._all.predictions, rows[twins], policy)]
         held = IdSet(np.r_[repeated(hashes[twins]), fated, labels[1]]).holds(hashes)
         return [(rows[held], hashes[held]), labels]
 
     def _withdrawn_hashes(self) -> Iterator[Hashes]:
         for start in range(0, len(self._withdrawn), PASS_ROWS):
-            yield column(self._all[1].take(self._withdrawn[start : start + PASS_ROWS]), "hash")
+            yield column(self._all.labels.take(self._withdrawn[start : start + PASS_ROWS]), "hash")
 
     def _pass(
         self, rows: Ints, label_rows: Ints, policy: Policy, step: int
     ) -> Iterator[BinaryEvents]:
         """From here on ids are compared, so hashes and their collisions play no part."""
-        predictions, labels = (
-            self._all[0].take(rows).combine_chunks(),
-            self._all[1].take(label_rows),
-        )
+        predictions = self._all.predictions.take(rows).combine_chunks()
+        labels = self._all.labels.take(label_rows)
         every_id = pa.concat_arrays(
             [table["id"].combine_chunks() for table in (predictions, labels)]
         )
         ids, label_ids = np.split(_numbered(every_id), [len(rows)])
-        old, applied = rows < len(self._old[0]), label_rows < len(self._old[1])
+        old, applied = rows < len(self._old.predictions), label_rows < len(self._old.labels)
         stands = ~np.isin(label_rows, self._withdrawn)
 
         copies = group_rows([ids, text(predictions, "model").codes]).of_row

@@ -17,6 +17,8 @@ from monitor.time import UNDATED
 
 VOID = "passed over"
 """The reading of a row that a filter has left out."""
+_BY_ID = -2
+"""Which of `_keys` is made of the partition and the id."""
 
 
 def present_readings(config: Config) -> set[str]:
@@ -42,7 +44,8 @@ def withdrawn_rows(labels: LedgerFiles, new: LedgerFiles, config: Config) -> Int
         if stale_labels(file, present) or VOID in file.readings:
             table = labels.folder.read(file)
             keys = _keys(table, config)
-            keys[-2, column(table, "offset") != NO_OFFSET] = 0
+            # In one partition, an id tells the message only where no offset was kept.
+            keys[_BY_ID, column(table, "offset") != NO_OFFSET] = 0
             held = again.holds(keys.ravel()).reshape(keys.shape).any(axis=0)
             rows.append(
                 start + np.flatnonzero((held & _stale(table, present)) | ~known(table, "fraud"))
