@@ -13,6 +13,7 @@ import pyarrow as pa
 from monitor.arrays import Array, Hashes
 from monitor.config.settings import Config
 from monitor.engine.admission import Admission, Claims
+from monitor.engine.capture import take_snapshot
 from monitor.engine.clocks import (
     latest_of,
     merge_clocks,
@@ -27,7 +28,7 @@ from monitor.engine.label_files import LabelFiles
 from monitor.engine.leaps import without_leaps
 from monitor.engine.meaning import changes_of
 from monitor.engine.overlap import FingerprintStore, Overlap
-from monitor.engine.snapshot import Snapshot, take_snapshot
+from monitor.engine.snapshot import Snapshot
 from monitor.engine.summariser import MOST_EVENTS, Summariser
 from monitor.events.batch import Batch, Rejects
 from monitor.events.deliveries import Delivery
