@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.config.settings import Config
-from monitor.engine.admission import Claims
+from monitor.engine.claims import Claims
 from monitor.engine.delta import Delta
 from monitor.engine.pipeline import Pipeline
 from monitor.errors import ConfigError

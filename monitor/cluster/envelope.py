@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from monitor.config.settings import Config
-from monitor.engine.admission import Claims
+from monitor.engine.claims import Claims
 from monitor.engine.clocks import merge_clocks, time_of, with_arrival_times
 from monitor.engine.delta import Delta, delta_of
 from monitor.engine.leaps import without_leaps

@@ -1,17 +1,16 @@
 """Which models, versions, segment values and classes have one of a bounded number of places."""
 
-import heapq
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Self
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from monitor.arrays import Bools, Ints
+from monitor.arrays import Bools
 from monitor.config.settings import Config, Task
+from monitor.engine.claims import Claims, usage_of
+from monitor.engine.places import ALWAYS_PLACED, is_placed, take_places
 from monitor.events.batch import (
     DEFAULT_MODEL,
-    NO_VALUE,
     OTHER,
     OTHER_MISTAKEN,
     VERSION,
@@ -37,106 +36,15 @@ from monitor.summaries.summary import Summary
 from monitor.summaries.table import Series
 from monitor.time import DAY
 
-_ALWAYS_PLACED = (NO_VALUE, OTHER, "")
 _HINTS = {
     "too_many_models": f"{MAX_MODELS} models are already active. Is `fields.model` right?",
     "wrong_task": "This model's other events are of another task. Give each model its own name, "
     "or say which is right with --set task=binary|regression|multiclass.",
 }
 _REJECTED_MODELS = 10
-_CONTENDERS = 10
-"""Times the limit. Of a batch's new names, only so many of the busiest can get a place."""
-
-Seen = dict[str, Usage]
-
-
-def take_places(places: Places, seen: Seen, limit: int, clock: int, patience: int) -> None:
-    """A new name takes a free place, or that of a name which has been silent for `patience`, or of
-    one with half its events or fewer. Names of a few events give way first."""
-    held, waiting = places.held, places.waiting
-    for name in seen.keys() & held.keys():
-        last, events, first = zip(held[name], seen[name], strict=True)
-        held[name] = Usage(max(last), sum(events), min(first))
-    counts = {
-        name: own.events + waiting.get(name, 0) for name, own in seen.items() if name not in held
-    }
-    for name in heapq.nsmallest(len(held) - limit, held, key=lambda name: held[name].events):
-        del held[name]
-    weakest = None
-    for name in heapq.nlargest(_CONTENDERS * limit, counts, key=counts.__getitem__):
-        new = seen[name]._replace(events=counts[name])
-        if len(held) >= limit:
-            quietest, lightest = weakest = weakest or _weakest(held)
-            now = new.last_seen if held[quietest].events < QUORUM else min(new.last_seen, clock)
-            if held[quietest].last_seen < now - patience:
-                del held[quietest]
-            elif new.events >= max(2 * held[lightest].events, QUORUM):
-                del held[lightest]
-            else:
-                waiting[name] = new.events
-                continue
-        held[name], weakest = new, None
-        waiting.pop(name, None)
-    if len(waiting) > limit:
-        places.waiting = dict(heapq.nlargest(limit, waiting.items(), key=lambda item: item[1]))
-
-
-def _weakest(held: Seen) -> tuple[str, str]:
-    quietest = min(held, key=lambda name: (held[name].events >= QUORUM, held[name].last_seen))
-    return quietest, min(held, key=lambda name: held[name].events)
-
-
-@dataclass(frozen=True)
-class Claims:
-    """The names that some events need a place for."""
-
-    models: dict[Task, Seen] = field(default_factory=dict)
-    values: list[tuple[str, Seen]] = field(default_factory=list)
-    """Each with its segment field."""
-    classes: list[tuple[str, Seen]] = field(default_factory=list)
-    """Each with its model."""
-    versions: list[tuple[str, Seen]] = field(default_factory=list)
-    """Each with its model."""
-
-    @classmethod
-    def of_models(cls, batch: Batch) -> Self:
-        return cls(
-            {task: _seen(own.model, own.time, ()) for task, own in batch.predictions.items()}
-        )
-
-    @classmethod
-    def within_models(cls, batch: Batch) -> Self:
-        claims = cls()
-        for events in batch.predictions.values():
-            for name, own in events.segments.items():
-                if name == VERSION:
-                    claims.versions.extend(_seen_by_model(own, events))
-                else:
-                    claims.values.append((name, _seen(own, events.time)))
-        if classes := batch.multiclass:
-            for side in classes.actual, classes.prediction:
-                claims.classes.extend(_seen_by_model(side, classes))
-        return claims
-
-    @classmethod
-    def of(cls, batch: Batch) -> Self:
-        return replace(cls.within_models(batch), models=cls.of_models(batch).models)
-
-    @classmethod
-    def held_by(cls, names: Names) -> Self:
-        claims = cls(
-            values=[(name, own.held) for name, own in names.values.items()],
-            classes=[(model, own.held) for model, own in names.classes.items()],
-            versions=[(model, own.held) for model, own in names.versions.items()],
-        )
-        for model, traffic in names.models.held.items():
-            claims.models.setdefault(names.tasks[model], {})[model] = traffic
-        return claims
 
 
 class Admission:
-    """`reach` is how far back from the clock a window can start."""
-
     def __init__(self, names: Names, config: Config) -> None:
         self._names, self._config = names, config
 
@@ -155,15 +63,17 @@ class Admission:
 
     def kept_as(self, series: Series) -> Series:
         """Versions keep coming, so one that has lost its place is pooled for good."""
-        places = self._names.versions.get(series.model) if series.field == VERSION else None
-        return (
-            series._replace(value=OTHER)
-            if places and not _is_placed(series.value, places)
-            else series
-        )
+        if (
+            series.field == VERSION
+            and series.model in self._names.versions
+            and self.is_pooled(series)
+        ):
+            return series._replace(value=OTHER)
+        return series
 
     def admit(self, batch: Batch, clock: int, reach: int) -> Batch:
-        """Rejects events whose model has no place, and pools values and classes that have none."""
+        """Rejects events whose model has no place, and pools values and classes that have none.
+        `reach` is how far back from the clock a window can start."""
         claims, rejects = Claims.of_models(batch), list(batch.rejects)
         self._place(claims, clock, reach)
 
@@ -209,7 +119,7 @@ class Admission:
             if series.field == VERSION
             else names.values.get(series.field)
         )
-        return series.value == OTHER or not _is_placed(series.value, places or Places())
+        return series.value == OTHER or not is_placed(series.value, places or Places())
 
     def shown_as(self) -> Callable[[Series], Series | None]:
         """The history of a value that has lost its place is pooled. That of a model is dropped.
@@ -224,7 +134,7 @@ class Admission:
             held = (
                 versions.get(series.model) if series.field == VERSION else values.get(series.field)
             )
-            placed = series.value in _ALWAYS_PLACED or series.value in (held or ())
+            placed = series.value in ALWAYS_PLACED or series.value in (held or ())
             return series if placed else series._replace(value=OTHER)
 
         return shown_as
@@ -271,7 +181,7 @@ class Admission:
         """What is rejected from a model that has nothing else must not count against the others."""
         names = self._names
         if rejects.reason != "too_many_models":
-            seen = _seen(rejects.model, rejects.time, ("", DEFAULT_MODEL, *names.tasks))
+            seen = usage_of(rejects.model, rejects.time, ("", DEFAULT_MODEL, *names.tasks))
             take_places(names.rejected, seen, _REJECTED_MODELS, clock, DAY)
         known = Places(names.models.held | names.rejected.held)
         return replace(rejects, model=_pooled(rejects.model, known, ""))
@@ -312,35 +222,18 @@ def _differ(one: Text, other: Text) -> Bools:
     return differ
 
 
-def _seen(column: Text, time: Ints, exempt: tuple[str, ...] = _ALWAYS_PLACED) -> Seen:
-    counts = dict(zip(column.names, np.bincount(column.codes).tolist(), strict=False))
-    first, last = column.largest(-time), column.largest(time)
-    needing = (name for name in last if name not in exempt)
-    return {name: Usage(last[name], counts[name], -first[name]) for name in needing}
-
-
-def _seen_by_model(column: Text, events: Events) -> Iterator[tuple[str, Seen]]:
-    for code in np.flatnonzero(np.bincount(events.model.codes)):
-        rows = events.model.codes == code
-        yield events.model.names[code], _seen(column[rows], events.time[rows])
-
-
 def _events(seen: Mapping[str, Usage]) -> int:
     return sum(own.events for own in seen.values())
 
 
-def _is_placed(name: str, places: Places) -> bool:
-    return name in places.held or name in _ALWAYS_PLACED
-
-
 def _pooled(column: Text, places: Places, pool: str = OTHER) -> Text:
-    if all(_is_placed(name, places) for name in column.names):
+    if all(is_placed(name, places) for name in column.names):
         return column
-    return Text.coded(column.codes, (n if _is_placed(n, places) else pool for n in column.names))
+    return Text.coded(column.codes, (n if is_placed(n, places) else pool for n in column.names))
 
 
 def _pooled_by_model(column: Text, model: Text, places: Mapping[str, Places]) -> Text:
     each = (places.get(name, Places()) for name in model.names)
-    placed = np.array([[_is_placed(name, own) for name in column.names] for own in each])
+    placed = np.array([[is_placed(name, own) for name in column.names] for own in each])
     codes = np.where(placed[model.codes, column.codes], column.codes, len(column.names))
     return Text.coded(codes, (*column.names, OTHER))

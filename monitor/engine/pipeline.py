@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from monitor.arrays import Array, Hashes
 from monitor.config.settings import Config
-from monitor.engine.admission import Admission, Claims
+from monitor.engine.admission import Admission
 from monitor.engine.capture import take_snapshot
+from monitor.engine.claims import Claims
 from monitor.engine.clocks import (
     latest_of,
     merge_clocks,
