@@ -35,7 +35,8 @@ MAX_THRESHOLDS = 30
 """The busiest values of a field get one each, and the rest share one."""
 _BOUNDED = ("recall", "precision", "cost")
 _SHOWN = ("events", "flag_rate", *_BOUNDED, "tp", "fp", "fn", *(f"{k}_bounds" for k in _BOUNDED))
-_RESTS_ON = Fact.LABELS | Fact.SCORES | Fact.AMOUNTS
+_RESTS_ON = Fact.LABELS | Fact.SCORES | Fact.AMOUNTS | Fact.FLAGS
+"""The advice is held against what is flagged today."""
 
 
 def _per_day(text: object) -> float:

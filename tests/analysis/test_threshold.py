@@ -89,3 +89,9 @@ def test_no_advice_is_given_without_frauds_and_a_wrong_capacity_is_named(shop):
     with pytest.raises(InputError, match="no fraud"):
         fed(shop[COLUMNS].assign(label=0), ledger={}).threshold()
     assert "80/d" in monitor("threshold", "--max-flagged", "80").error
+
+
+def test_no_advice_is_given_while_todays_flags_are_in_doubt(shop):
+    rows = shop[COLUMNS].assign(decision=np.where(shop.score >= 0.5, "block", "pass"))
+    with pytest.raises(InputError, match="decisions is `blok`"):
+        fed(rows, ledger={}, flagged_values=["blok"]).threshold(max_flag_rate=0.01)
