@@ -150,10 +150,9 @@ def _explain(error: ErrorDetails) -> str:
     key = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
         return f"Unknown setting {key}.{_suggestion([str(part) for part in error['loc']])}"
-    if error["type"] == "missing" and key.startswith("models."):
-        return f"{key} is required. Add --set {key}=NAME"
     if error["type"] == "missing":
-        field = every_key()[key]
+        if not (field := every_key().get(key)):  # In a list's item, or in one model's settings.
+            return f"{key} is required."
         choices = "|".join(a for a in get_args(field.annotation) if isinstance(a, str)) or "VALUE"
         return f"{key} is required. {field.description} Add --set {key}={choices}"
     if error["type"] == "model_type" and (

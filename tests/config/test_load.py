@@ -127,3 +127,8 @@ def test_a_secret_is_not_shown_whatever_it_starts_with(tmp_path, start):
     with pytest.raises(ConfigError, match="not valid YAML") as error:
         load_config(assignments=[f"kafka.options.sasl_plain_password={start}hunter2"])
     assert "hunter" not in str(error.value)
+
+
+def test_a_key_that_an_item_of_a_list_lacks_is_named():
+    with pytest.raises(ConfigError, match=r"alerts\.ignore\.0\.to is required"):
+        make_config({"alerts": {"ignore": [{"from": "2026-11-27"}]}})
