@@ -7,14 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from monitor.config.keys import dotted
+from monitor.config.keys import dotted, is_secret
 from monitor.config.load import UNANSWERED, assigned
 from monitor.config.settings import Config
 from monitor.errors import InputError
 from monitor.events.fields import LISTS, named_like, printable
 
 _SAMPLE, _MOST_LISTED, _MOST_CANDIDATES = 100, 200, 6
-_SECRET = re.compile(r"(password|secret|token)(?!_(file|url|endpoint))")
 _ASKED = {
     "score": "Which field has the score, where higher means more likely fraud? With only "
     "decisions, or for a regression, answer null and add `decision`, or `prediction` and `actual`.",
@@ -54,7 +53,7 @@ def init(config: Config, settings: Sequence[str], files: Sequence[str], target: 
     # A regression model's truth is no label of fraud.
     entries = _entries([own for own in found if not (regression and own == config.fields.actual)])
     for key, value in dotted(assigned(settings), _has_plain_keys):
-        if _SECRET.search(key):
+        if is_secret(key):
             print(f"{key} is left out. Give it as MONITOR_{key.upper().replace('.', '__')}.")
             continue
         outer = {own: entry for own, entry in entries.items() if not key.startswith(f"{own}.")}

@@ -1,5 +1,6 @@
 """The settings as a flat list of dotted keys."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, get_args, get_origin
 
@@ -18,6 +19,14 @@ def every_key(section: type[Section] = Config) -> dict[str, FieldInfo]:
         elif field.annotation == dict[str, LabelSource]:
             keys |= {f"{name}.NAME.{key}": own for key, own in every_key(LabelSource).items()}
     return keys
+
+
+def is_secret(key: str) -> bool:
+    """
+    >>> is_secret("auth.token"), is_secret("auth.token_file"), is_secret("models.token.threshold")
+    (True, False, False)
+    """
+    return bool(re.search(r"(password|secret|token|proxy|proxy_url)$", key))
 
 
 def section_of(field: FieldInfo) -> type[Section] | None:

@@ -15,7 +15,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.reader import ReaderError
 
 from monitor.config.checks import conflicts
-from monitor.config.keys import dotted, every_key
+from monitor.config.keys import dotted, every_key, is_secret
 from monitor.config.settings import Config, OwnSettings
 from monitor.errors import ConfigError
 
@@ -121,8 +121,7 @@ def _from_environment() -> Iterator[Tree]:
         # Other names are not ours: Kubernetes sets MONITOR_PORT for a service of this name.
         given = text or keys[0] == "auth"  # An empty token must not open the door.
         if name.startswith(_PREFIX) and keys[0] in Config.model_fields and given:
-            secret = "password" in keys[-1] or keys[-1] == "token"
-            structured = text.startswith(("[", "{")) and not secret
+            structured = text.startswith(("[", "{")) and not is_secret(keys[-1])
             yield _nested(keys, _parse(text, name) if structured else text)
 
 

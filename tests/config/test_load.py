@@ -132,3 +132,8 @@ def test_a_secret_is_not_shown_whatever_it_starts_with(tmp_path, start):
 def test_a_key_that_an_item_of_a_list_lacks_is_named():
     with pytest.raises(ConfigError, match=r"alerts\.ignore\.0\.to is required"):
         make_config({"alerts": {"ignore": [{"from": "2026-11-27"}]}})
+
+
+def test_a_secret_in_a_variable_is_never_read_as_yaml(monkeypatch):
+    monkeypatch.setenv("MONITOR_KAFKA__OPTIONS__SASL_OAUTHBEARER_CLIENT_SECRET", "{x7]")
+    assert load_config().kafka.options == {"sasl_oauthbearer_client_secret": "{x7]"}
