@@ -33,6 +33,15 @@ class Incident:
         return rank_causes(self.holders, self.episodes)
 
     @property
+    def also(self) -> list[str]:
+        """The other causes in words, but for one that only says where the first is."""
+        if not (causes := self.causes):
+            return []
+        first = causes[0]
+        news = (own for own in causes if (own.kind, own.segment) != ("segment", first.segment))
+        return [*dict.fromkeys(own.message for own in news if own.message != first.message)]
+
+    @property
     def description(self) -> str:
         """What changed, why, what it has cost, and what to do."""
         cause, order = next(iter(self.causes), None), list(KINDS)

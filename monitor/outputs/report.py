@@ -282,6 +282,7 @@ def _incident(incident: Incident) -> Json:
             for c in incident.causes
         ],
         "description": incident.description,
+        "also": incident.also,
         "episodes": [_episode(own) | {"change": change(own)} for own in incident.episodes],
     }
 

@@ -182,3 +182,12 @@ def test_the_input_that_is_still_broken_comes_before_one_that_was_mended():
     (incident,) = gather(episodes, at(4))
     assert [cause.name for cause in incident.causes] == ["risk", "age"]
     assert incident.description.count("risk") == 1
+
+
+def test_the_place_of_the_first_cause_is_not_told_again_as_another():
+    lost = Suspect("risk", DE, "risk is missing in DE", broke=at(1))
+    here = episode("recall_drop", 1, paged=1, segment=DE, suspects=[lost])
+    elsewhere = episode("flag_rate_shift", 2, paged=2, segment=DE._replace(value="FR"))
+    (incident,) = gather([here, elsewhere], at(5))
+    assert [cause.kind for cause in incident.causes] == ["feature", "segment", "segment"]
+    assert incident.also == ["a change in country = FR"]

@@ -106,8 +106,8 @@ def _incident(incident: Json) -> Iterator[Block]:
     colour = {"page": " red", "ticket": " yellow"}[severity] if is_open else ""
     yield Paragraph(f"{name}: model {incident['model']}{times}", f"bold{colour}")
     yield Paragraph(incident["description"], indent=2)
-    for cause in incident["causes"][1:]:
-        yield Paragraph(f"Also: {cause['message']}.", indent=2)
+    for message in incident["also"]:
+        yield Paragraph(f"Also: {message}.", indent=2)
     for episode in incident["episodes"]:
         resolution = episode["resolution"]
         state = "Resolved" if resolution else "FIRING"

@@ -66,13 +66,12 @@ const severityOf = (incident) =>
   el("strong.severity", isOpen(incident) ? incident.severity : `resolved ${incident.severity}`);
 
 function incidentItem(incident) {
-  const { id, model, description, causes } = incident;
+  const { id, model, description, also } = incident;
   const times = ["opened", "paged", "resolved"]
     .filter((key) => incident[key])
     .map((key) => el("div.note", `${key} ${moment(incident[key])}`));
-  const [, ...others] = new Set(causes.map(({ message }) => message));
   const more = printing
-    ? [others.map((message) => note(`Also: ${message}.`)), evidence(incident)]
+    ? [also.map((message) => note(`Also: ${message}.`)), evidence(incident)]
     : link({ model, incident: id }, "Investigate");
   return el(
     "li",
