@@ -175,3 +175,11 @@ def test_a_tls_error_does_not_blame_the_address(real_broker):
     with pytest.raises(InputError, match="TLS") as raised:
         check(Config(kafka=kafka))
     assert "Name the" not in str(raised.value)
+
+
+def test_it_lists_the_inputs_and_a_pattern_that_matches_none(broker, capsys):
+    topic = topic_with(broker, [{"score": 0.9, "label": 1, "f": {"age": 3, "device": "tablet"}}])
+    shown = shown_by(capsys, kafka=broker.settings(topic), features=["f.*", "feats.*"])
+    assert "Inputs that `features` matches: f.age, f.device." in shown
+    assert "`feats.*` is in features, and matches no input" in shown
+    assert "`f.*` is in features" not in shown

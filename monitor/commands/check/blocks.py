@@ -8,6 +8,7 @@ import numpy as np
 from monitor.config.settings import FEED, Config
 from monitor.events.batch import Batch, BinaryEvents, Rows, Text, Truth
 from monitor.events.columns import Columns
+from monitor.events.features.paths import Pattern
 from monitor.events.fields import Field, missing_hint, wanted
 from monitor.events.paths import flat
 from monitor.events.policy import Policy
@@ -21,7 +22,7 @@ from monitor.time import format_time
 
 RECORD_TIMES = "so times are those of the Kafka records. Name their own with"
 
-_SHOWN, _WORDS_SHOWN, _MODELS_SHOWN = 3, 20, 10
+_EVENTS_SHOWN, _WORDS_SHOWN, _MODELS_SHOWN, _INPUTS_SHOWN = 3, 20, 10, 50
 _ENOUGH_FOR_A_FRAUD = 200
 _VALUES = ("model", "score", "flagged", "truth", "amount", "prediction", "actual", "fraud")
 
@@ -39,6 +40,8 @@ def topic_blocks(config: Config, topic: str, columns: Columns, batch: Batch) -> 
     yield Grid("Fields", ["role", "field", "with a value"], [*_roles(config, topic, columns)])
     if batch.binary and Policy.of(config).rules:
         yield from _decisions(config, columns)
+    if config.features and batch.size:
+        yield from _inputs(config, batch)
     for kind, rows in (batch.predictions | {"label": batch.labels}).items():
         if rows:
             yield _examples(f"The last {kind} events, as read", rows)
@@ -141,6 +144,18 @@ def _decisions(config: Config, columns: Columns) -> Iterator[Block]:
         )
 
 
+def _inputs(config: Config, batch: Batch) -> Iterator[Block]:
+    names = sorted({name for sample in batch.features for name in sample.names})
+    more = f", and {len(names) - _INPUTS_SHOWN:,} more" if len(names) > _INPUTS_SHOWN else ""
+    if names:
+        yield Paragraph(
+            f"Inputs that `features` matches: {', '.join(names[:_INPUTS_SHOWN])}{more}."
+        )
+    for pattern in map(Pattern, config.features):
+        if not any(map(pattern.names, names)):
+            yield note(f"`{pattern}` is in features, and matches no input of these events.")
+
+
 def _roles(config: Config, topic: str, columns: Columns) -> Iterator[list[str]]:
     roles = []
     if topic in config.kafka.topics:
@@ -161,7 +176,7 @@ def _roles(config: Config, topic: str, columns: Columns) -> Iterator[list[str]]:
 
 def _examples(caption: str, rows: Rows) -> Grid:
     """Only what the monitor reads, and no ids."""
-    last = rows.take(np.arange(len(rows))[-_SHOWN:])
+    last = rows.take(np.arange(len(rows))[-_EVENTS_SHOWN:])
     cells = {"time": [str(format_time(time))[:19] for time in last.time.tolist()]}
     shown = {name: getattr(last, name) for name in _VALUES if hasattr(last, name)}
     for name, column in (shown | getattr(last, "segments", {})).items():
