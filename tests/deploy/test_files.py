@@ -151,6 +151,8 @@ def test_kubernetes_resources_fit_together(overlay, commands):
     for pod, command in zip(pods, commands, strict=True):
         (container,) = pod["spec"]["containers"]
         assert container["args"][0] == command
+        secrets = {own["secretRef"]["name"] for own in container["envFrom"]}
+        assert ("monitor-buckets" in secrets) == (command == "run")
         assert settings["metadata"]["name"] in json.dumps(pod["spec"]["volumes"])
         (service,) = (
             s for s in of_kind("Service") if s["spec"]["selector"] == pod["metadata"]["labels"]

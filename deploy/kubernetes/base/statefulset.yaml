@@ -35,6 +35,8 @@ spec:
             - {name: MONITOR_AUTH__TOKEN_FILE, value: /run/monitor/token}
           envFrom:
             - secretRef: {name: monitor, optional: true}
+            # Apart, since workers get the Secret above and never open a bucket.
+            - secretRef: {name: monitor-buckets, optional: true}
           ports:
             - {name: http, containerPort: 9108}
           startupProbe:
