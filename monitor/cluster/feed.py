@@ -12,21 +12,20 @@ from monitor.engine.pipeline import Pipeline
 from monitor.events.progress import Position
 from monitor.inputs.kafka import KafkaSource, KafkaStatus
 from monitor.outputs.prometheus.families import Families
-from monitor.service.feed import STEP_SECONDS, Feed
-from monitor.service.kafka_status import add_kafka_metrics, kafka_fault, missing_topics
-from monitor.service.message_intake import MessageIntake
+from monitor.service.broker_feed import BrokerFeed
+from monitor.service.feed import STEP_SECONDS
 from monitor.time import wall_clock
 
 _GLANCE_SECONDS = 0.02
 """A step reads one batch of labels, so a backlog of them must not wait for deltas."""
 
 
-class DeltaFeed(Feed):
+class DeltaFeed(BrokerFeed):
     """Topics that have only labels, and offsets that no delta covers, are ingested as a single
     process does it. Nothing is committed: the group's offsets belong to the workers."""
 
     def __init__(self, config: Config, positions: dict[str, Position]) -> None:
-        self._intake = MessageIntake(config)
+        super().__init__(config)
         topic = deltas_topic(config)
         self._origin = OriginTopics(config.kafka, positions)
         self._merger = Merger(config, self._origin)
@@ -34,7 +33,7 @@ class DeltaFeed(Feed):
         labelled = [name for name in config.label_topics if name not in config.kafka.topics]
         self._labels = KafkaSource(config.kafka, labelled, positions) if labelled else None
         self._applied = self._positions()
-        self._place: dict[str, Position] = {}
+        self._resume_at: dict[str, Position] = {}
 
     def step(self, pipeline: Pipeline) -> None:
         intake, inbox, origin, labels = self._intake, self._inbox, self._origin, self._labels
@@ -48,34 +47,24 @@ class DeltaFeed(Feed):
             messages := intake.held or origin.step() or (labels.read(0) if labels else None)
         ):
             intake.ingest(messages, pipeline)
-        if intake.held:  # That reader's offsets are past messages that have not been counted.
-            self._applied = {name: replace(at, lag=None) for name, at in self._applied.items()}
-            pipeline.advance(wall_clock(), self._applied | self._place)
+        if intake.held:
+            self._hold_offsets()
+            pipeline.advance(wall_clock(), self._applied | self._resume_at)
             return
         self._merge_waiting(pipeline)
         self._applied = self._positions()
         if not origin.owed:
-            self._place = inbox.place()
+            self._resume_at = inbox.resume_at()
         of_labels = labels.positions.values() if labels else ()
         keeping_up = origin.has_kept_up() and all(at.lag == 0 for at in of_labels)
-        pipeline.advance(wall_clock(), self._applied | self._place, keeping_up=keeping_up)
-
-    def not_ready(self) -> str | None:
-        return self._intake.outage or kafka_fault(self._status())
-
-    def fault(self) -> str | None:
-        return self.not_ready() or missing_topics(self._status())
+        pipeline.advance(wall_clock(), self._applied | self._resume_at, keeping_up=keeping_up)
 
     def add_metrics(self, families: Families) -> None:
-        add_kafka_metrics(families, self._status(), self._applied | self._inbox.source.positions)
-        self._intake.add_metrics(families)
+        super().add_metrics(families)
         help = "Deltas by what became of them. All but applied, old and unreadable are read again."
         outcomes = {**self._merger.outcomes, "unreadable": self._inbox.unreadable}
         for outcome, count in outcomes.items():
             families.add("deltas_total", help, count, outcome=outcome)
-
-    def before_save(self) -> None:
-        self._intake.flush()
 
     def close(self) -> None:
         self._origin.close()
@@ -86,6 +75,9 @@ class DeltaFeed(Feed):
 
     def _positions(self) -> dict[str, Position]:
         return self._origin.with_lag() | (self._labels.positions if self._labels else {})
+
+    def _followed(self) -> dict[str, Position]:
+        return self._applied | self._inbox.source.positions
 
     def _status(self) -> KafkaStatus:
         """Of all topics. Lost deltas are made up for, so they are no loss."""

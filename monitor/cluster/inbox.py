@@ -41,7 +41,7 @@ class Inbox:
     def take(self) -> Envelope:
         return self._envelopes.popleft()[1]
 
-    def place(self) -> dict[str, Position]:
+    def resume_at(self) -> dict[str, Position]:
         """Before every envelope that has not been taken. Its lag is in records, and is left out."""
         if not (at := self.source.positions.get(self._partition)):
             return {}
