@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.config.settings import Config
+from monitor.config.settings import PLUMBING, Config
 from monitor.engine.claims import Claims
 from monitor.engine.delta import Delta
 from monitor.engine.pipeline import Pipeline
@@ -13,17 +13,7 @@ from monitor.limits import MAX_CLASSES, MAX_MODELS
 from monitor.state.schema import State
 from monitor.summaries.summary import Summary
 
-_MAY_DIFFER = {
-    "alerts",
-    "auth",
-    "cluster",
-    "fields",
-    "files",
-    "kafka",
-    "listen",
-    "external_url",
-    "state_dir",
-}
+_MAY_DIFFER = (PLUMBING - {"ledger"}) | {"alerts", "fields", "files"}
 
 
 @dataclass(frozen=True)

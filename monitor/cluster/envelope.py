@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from monitor.config.settings import Config
+from monitor.config.settings import PLUMBING, Config
 from monitor.engine.claims import Claims
 from monitor.engine.clocks import merge_clocks, time_of, with_arrival_times
 from monitor.engine.delta import Delta, delta_of
@@ -24,16 +24,7 @@ from monitor.time import UNDATED
 FORMAT = 2
 """Of `Payload`. Raise it whenever a table in a delta changes its columns or their meaning."""
 
-_OWN_TO_A_PROCESS = {
-    "kafka",
-    "cluster",
-    "ledger",
-    "files",
-    "state_dir",
-    "listen",
-    "external_url",
-    "auth",
-}
+_OWN_TO_A_PROCESS = PLUMBING | {"files"}
 
 
 @dataclass(frozen=True)

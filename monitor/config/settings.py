@@ -38,6 +38,9 @@ Rule = Literal["passed", "allowed", "reviewed", "blocked"]
 FEED, OWN = "feed", "prediction"
 """As sources of labels: the one that needs no name, and predictions that carry their own."""
 
+PLUMBING = {"kafka", "ledger", "cluster", "state_dir", "listen", "external_url", "auth"}
+"""The settings that change no figure. Every secret is in one of them."""
+
 
 class Section(BaseModel):
     model_config = ConfigDict(

@@ -7,16 +7,14 @@ from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
 from monitor.config.keys import dotted
-from monitor.config.settings import Config
+from monitor.config.settings import PLUMBING, Config
 from monitor.outputs.report import Json
-
-_PLUMBING = {"kafka", "ledger", "cluster", "state_dir", "listen", "external_url", "auth"}
-"""These change no figure, and hold the secrets. A report is handed on."""
 
 
 def about(config: Config, files: Sequence[str] = (), labels: Sequence[str] = ()) -> Json:
+    """A report is handed on, so it has no secret and no folder."""
     given = config.model_dump(
-        mode="json", exclude_unset=True, exclude=_PLUMBING, context="for people"
+        mode="json", exclude_unset=True, exclude=PLUMBING, context="for people"
     )
     read = {"Files": map(_file_name, files), "Files of labels": map(_file_name, labels)}
     named = config.kafka.topics if "topics" in config.kafka.model_fields_set else ()
