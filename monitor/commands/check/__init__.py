@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from tempfile import TemporaryFile
 
 import numpy as np
 from rich.console import Console
@@ -14,6 +13,7 @@ from monitor.commands.check.blocks import (
     note,
     topic_blocks,
 )
+from monitor.commands.check.faults import setup_faults, topic_faults
 from monitor.commands.check.ids import id_notes, other_fields
 from monitor.commands.sampling import decoded, latest
 from monitor.config.settings import Config
@@ -24,12 +24,8 @@ from monitor.events.columns import Columns
 from monitor.events.fields import source_key
 from monitor.events.messages import Messages
 from monitor.events.paths import flat
-from monitor.events.reasons import HANDFUL, TOMBSTONE
 from monitor.inputs.decoder import Decoder
-from monitor.inputs.files.losses import Losses
 from monitor.inputs.files.source import FileSource
-from monitor.inputs.kafka.check import require_topic
-from monitor.labels.ledger.remote import fault_of
 from monitor.metrics.figures import Fact
 from monitor.outputs.report import report
 from monitor.outputs.terminal.layout import Heading, Paragraph, draw
@@ -62,14 +58,16 @@ def check(config: Config) -> None:
         elif topic in config.label_topics:
             draw(console, [note("There are no labels here yet. Is labels.topics right?")])
     of_files = [*_file_faults(console, config, batches)]
-    snapshot = _run(config, batches, whole=all(len(own) < SAMPLE for own in samples.values()))
+    whole = all(len(own) < SAMPLE for own in samples.values())
+    snapshot = _trial_run(config, batches, whole)
     draw(console, model_blocks(report(snapshot)))
     doubts = (f"Doubt about model {d.model!r} ({d.reason}): {d.message}" for d in snapshot.doubts)
-    if faults := [*doubts, *_topic_faults(config, batches), *of_files, *_setup_faults(config)]:
+    if faults := [*doubts, *topic_faults(config, batches), *of_files, *setup_faults(config)]:
         raise InputError("\n".join(faults))
 
 
-def _run(config: Config, batches: dict[str, Batch], whole: bool) -> Snapshot:
+def _trial_run(config: Config, batches: dict[str, Batch], whole: bool) -> Snapshot:
+    """`whole` says that the batches are all that the topics have."""
     with open_pipeline(config.model_copy(update={"ledger": None})) as stored:
         for batch in batches.values():
             stored.pipeline.add(batch, "topic")
@@ -127,49 +125,3 @@ def _file_faults(console: Console, config: Config, batches: dict[str, Batch]) ->
         draw(console, [Paragraph(f"The newest is {newest}."), *label_blocks(read)])
         if labels := next((own.labels for own in read if own.labels), None):
             draw(console, map(note, id_notes(config, name, _predicted(batches), labels.id, {})))
-
-
-def _topic_faults(config: Config, batches: dict[str, Batch]) -> Iterator[str]:
-    """Those that no model's doubt can show."""
-    for topic, batch in batches.items():
-        faulty = [rejects for rejects in batch.rejects if rejects.reason != TOMBSTONE]
-        if not (batch.size or batch.labels):
-            hints = (own.hint for own in sorted(faulty or batch.rejects, key=len, reverse=True)[:3])
-            yield f"No message on {topic} is usable. {' '.join(dict.fromkeys(hints))}"
-        elif topic not in config.kafka.topics:
-            try:
-                losses = Losses(f"Topic {topic}", HANDFUL)
-                losses.add(replace(batch, rejects=faulty))
-                losses.judge()
-            except InputError as error:
-                yield str(error)
-    read = (batches[topic] for topic in config.kafka.topics if topic in batches)
-    if all(batch.labels and not batch.size for batch in read):
-        yield (
-            f"There is no prediction on {', '.join(config.kafka.topics)}. Produce one, or name "
-            "another topic with --set kafka.topics=NAME."
-        )
-
-
-def _setup_faults(config: Config) -> Iterator[str]:
-    written = {
-        "kafka.dead_letter_topic": config.kafka.dead_letter_topic,
-        "cluster.deltas_topic": config.cluster.deltas_topic if config.cluster else None,
-    }
-    for setting, topic in written.items():
-        try:
-            if topic:
-                require_topic(config.kafka, topic)
-        except InputError as error:
-            yield f"{setting}: {error}. The monitor needs this topic to write to."
-    if config.ledger and config.ledger.path and (fault := fault_of(config.ledger.path)):
-        yield fault
-    directory = config.state_dir.absolute()
-    try:
-        # In the directory, or where it would be made. Nothing is left behind.
-        TemporaryFile(dir=next(p for p in (directory, *directory.parents) if p.exists())).close()
-    except OSError as error:
-        yield (
-            f"state_dir: {config.state_dir} cannot be written ({error.strerror}). Choose another "
-            "with --set state_dir=PATH."
-        )
