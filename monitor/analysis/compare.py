@@ -82,7 +82,7 @@ def compare(records: Records, asked: CompareQuestion) -> Json:
         either = Span(min(a.span.start, b.span.start), max(a.span.end, b.span.end))
         used = either if common.is_empty else common
         paired, judged = _gather(query, a, b, used, final), used.within(final)
-        records = records.about(used)
+        records = records.with_doubts_of(used)
         events, immature, stopped, unlabelled, frauds, flagged = query.one(_COUNTS)
         usual = flagged if 0 < (flagged or 0) < 1 else config.for_model(a.model).review_budget
         result: Json = {

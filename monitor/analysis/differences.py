@@ -29,6 +29,8 @@ _ABSENT = 0.5
 """For how far a model flags an event that it did not score: more than one that passes it."""
 _SUPPOSITIONS = (np.greater, np.greater_equal, np.less, np.less_equal)
 """Which events of unknown truth are fraud, by how much further A flags them than B does."""
+_SUMS = 7
+"""The rows that `Ranking.sums` gives."""
 
 Chunk = dict[str, Array]
 
@@ -143,7 +145,7 @@ class Contest:
 
     def __init__(self, sides: tuple[Ranking, Ranking], chunks: Iterable[Chunk]) -> None:
         self.sides = sides
-        self._known = np.zeros((2, 7, CLUSTERS))
+        self._known = np.zeros((len(sides), _SUMS, CLUSTERS))
         self._supposed = np.zeros((len(Truth), len(_SUPPOSITIONS), *self._known.shape))
         self.alone = np.zeros((2, len(Truth)))
         """By side and truth: the weight that only this side flags."""

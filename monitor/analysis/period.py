@@ -47,7 +47,7 @@ def period_report(records: Records, asked: ReportQuestion) -> Json:
     if unserved and not (models := [model for model in models if model not in unserved]):
         raise InputError(next(iter(unserved.values())))
     before = _before(records, span, models)
-    records = records.about(span, *before, *periods)
+    records = records.with_doubts_of(span, *before, *periods)
     finals = {records.final(span, model) for model in models}
     with summing(records, [span, *finals, *periods, *before], models) as sums:
         narrowed = _narrowed(sums, span, models, unserved)

@@ -67,7 +67,7 @@ class Records:
             return Span(self.ledger_from, span.end)
         raise InputError(f"The ledger only goes back to {format_time(self.ledger_from)}.")
 
-    def finest(self, span: Span) -> tuple[Span, bool]:
+    def ledger_or_history(self, span: Span) -> tuple[Span, bool]:
         """Where history could answer too, less finely: the span, and whether the ledger has it."""
         if self.ledger and (span.start == UNDATED or self.ledger_has(span)):
             return self.in_ledger(span), True
@@ -99,7 +99,7 @@ class Records:
         """Without the time before the model's first event, and after the stream's last."""
         return span.within(Span(self.snapshot.first_seen[model], self.snapshot.progress.clock + 1))
 
-    def about(self, *spans: Span) -> Self:
+    def with_doubts_of(self, *spans: Span) -> Self:
         """With the doubts that only these periods give grounds for."""
         until_now = Span(UNDATED, self.snapshot.progress.clock + 1)
         finals = (self.final(span, *self.snapshot.tasks) for span in spans)

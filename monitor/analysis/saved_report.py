@@ -11,7 +11,7 @@ from monitor.analysis.records import Records
 from monitor.analysis.timeline import timeline
 from monitor.analysis.worst import WorstQuestion, worst
 from monitor.errors import InputError
-from monitor.outputs.page import RANKED_VALUES
+from monitor.outputs.page import LISTED_VALUES
 from monitor.outputs.report import Json
 
 _OPENED = 3
@@ -43,9 +43,8 @@ def saved_report(records: Records, period: ReportQuestion) -> Json:
     ]
     for model in binary:
         for field in records.snapshot.config.segments:
-            rows = ask(worst, WorstQuestion, model=model, field=field, limit=RANKED_VALUES).get(
-                "rows", []
-            )
+            ranking = ask(worst, WorstQuestion, model=model, field=field, limit=LISTED_VALUES)
+            rows = ranking.get("rows", [])
             sure = (row["value"] for row in rows[:_OPENED] if row["excess_loss_at_least"])
             parts += ({"model": model, "field": field, "value": value} for value in sure)
     for model in binary:

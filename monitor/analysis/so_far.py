@@ -36,7 +36,7 @@ def cells_by(value: str, records: Records, query: LedgerQuery, series: Series, s
     return cells(records, model, rows, keys)
 
 
-def marked(rows: Table, final: bool) -> Table:
+def with_finality(rows: Table, final: bool) -> Table:
     return rows and rows.with_keys(final=np.full(len(rows), int(final)))
 
 
@@ -50,7 +50,7 @@ def view_of(
     return view
 
 
-def reported(final: BinaryView, rest: BinaryView) -> dict[str, Floats]:
+def known_so_far(final: BinaryView, rest: BinaryView) -> dict[str, Floats]:
     priced = Fact.CATCHES | Fact.MISSES | Fact.FALSE_ALARMS | Fact.FLAGS | Fact.AMOUNTS
     sums = {
         "events": (Fact.NONE, (final.sums["events"] + rest.sums["events"]).sum(axis=(1, 2))),

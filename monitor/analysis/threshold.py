@@ -55,8 +55,8 @@ def threshold(records: Records, asked: ThresholdQuestion) -> Json:
     config, model = records.snapshot.config, records.model(asked.model)
     field = segment_field(asked.by, config) if asked.by else ""
     per_day = asked.max_flagged is not None
-    span, exact = records.finest(records.check_dated(asked.span(config), per_day))
-    records, final = records.about(span), records.final(span, model)
+    span, exact = records.ledger_or_history(records.check_dated(asked.span(config), per_day))
+    records, final = records.with_doubts_of(span), records.final(span, model)
     if doubts := records.doubts(model, final, _RESTS_ON if exact else _RESTS_ON | Fact.UNBLOCKED):
         raise InputError("\n".join(["No threshold can be advised until this is settled.", *doubts]))
     summaries, seen = (_from_ledger if exact else _from_history)(records, model, final, field)

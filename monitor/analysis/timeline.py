@@ -4,7 +4,7 @@ from monitor.analysis.counts import outcomes
 from monitor.analysis.query import querying
 from monitor.analysis.question import PartQuestion
 from monitor.analysis.records import Records
-from monitor.analysis.so_far import COUNTED, cells_by, marked, reported, view_of
+from monitor.analysis.so_far import COUNTED, cells_by, known_so_far, view_of, with_finality
 from monitor.metrics.tasks import TASKS
 from monitor.outputs.report import Json, figures_of, plain
 from monitor.summaries.history import Span
@@ -36,20 +36,25 @@ def timeline(records: Records, asked: PartQuestion) -> Json:
 
     starts = sorted(int(own.value) for own in rows.series)
     spans = [Span(start, start + step) for start in starts]
-    records, finals = records.about(*spans), [records.is_final(own, model) for own in spans]
+    records, finals = (
+        records.with_doubts_of(*spans),
+        [records.is_final(own, model) for own in spans],
+    )
     result: Json = {"model": model, "step_seconds": step / SECOND}
     result |= {"start": [*map(format_time, starts)], "final": finals, "events": []}
     if not starts:
         return result
     steps = [Series(model, "time", str(start)) for start in starts]
     if_not, if_final = (
-        figures_of(task, view_of(records, marked(rows, own), steps, spans, own), names=COUNTED)
+        figures_of(
+            task, view_of(records, with_finality(rows, own), steps, spans, own), names=COUNTED
+        )
         for own in (False, True)
     )
     each = [if_final[n] if final else if_not[n] for n, final in enumerate(finals)]
     result |= {key: [own.get(key) for own in each] for key in if_final[0]}
     if task == "binary":
-        so_far = reported(*(view_of(records, rows, steps, spans, own) for own in (True, False)))
+        so_far = known_so_far(*(view_of(records, rows, steps, spans, own) for own in (True, False)))
         result |= {name: plain(own, "money") for name, own in so_far.items()}
     return result
 
@@ -69,5 +74,5 @@ def _from_history(records: Records, series: Series, span: Span, step: int) -> Ta
         if span.holds(bucket) and bucket.end - bucket.start <= step:
             own = Series(series.model, "time", str(bucket.start // step * step))
             rows = records.pieces[number][name].renamed(snapshot.shown_as)
-            tables.append(marked(rows.renamed({series: own}.get), final.holds(bucket)))
+            tables.append(with_finality(rows.renamed({series: own}.get), final.holds(bucket)))
     return concat(tables)

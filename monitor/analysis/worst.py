@@ -11,7 +11,7 @@ from monitor.analysis.period_sums import summing
 from monitor.analysis.query import querying, value_of
 from monitor.analysis.question import ModelQuestion, segment_field
 from monitor.analysis.records import Records
-from monitor.analysis.so_far import COUNTED, cells_by, marked, reported, view_of
+from monitor.analysis.so_far import COUNTED, cells_by, known_so_far, view_of, with_finality
 from monitor.arrays import ratio
 from monitor.events.batch import OTHER, Truth
 from monitor.metrics.binary.money import squared_costs
@@ -54,8 +54,8 @@ class _FieldValues(NamedTuple):
 def worst(records: Records, asked: WorstQuestion) -> Json:
     config, model = records.snapshot.config, records.model(asked.model)
     field = segment_field(asked.field, config)
-    span, every_value = records.finest(records.check_dated(asked.span(config)))
-    records = records.about(span)
+    span, every_value = records.ledger_or_history(records.check_dated(asked.span(config)))
+    records = records.with_doubts_of(span)
     values = (_from_ledger if every_value else _from_history)(records, model, span, asked)
     result = {"model": model, "field": field, **ends(records.seen(span, model))}
     result |= {"total": values.matching, "every_value": every_value, "rows": []}
@@ -63,7 +63,7 @@ def worst(records: Records, asked: WorstQuestion) -> Json:
         return result
     series = list(values.rows.series)
     final, rest = (view_of(records, values.rows, series, [span], own) for own in (True, False))
-    columns = reported(final, rest)
+    columns = known_so_far(final, rest)
     weight = (final.sums["weight"] + rest.sums["weight"]).sum((1, 2))
     loss = columns["loss"]
     usual = weight * ratio(np.nansum(loss), weight.sum())
@@ -114,7 +114,7 @@ def _from_history(records: Records, model: str, span: Span, asked: WorstQuestion
     around = [Span(span.start, final.start), final, Span(final.end, span.end)]
     parts = [span] if final.is_empty else around
     with summing(records, parts, [model]) as sums:
-        rows = concat(marked(sums.total(own)["outcomes"], own == final) for own in parts)
+        rows = concat(with_finality(sums.total(own)["outcomes"], own == final) for own in parts)
     rows = rows.renamed(records.snapshot.shown_as)
     rows = concat([rows.renamed(lambda own: own if own[:2] == (model, asked.field) else None)])
     return _FieldValues(rows, len(rows.series), sum(_matches(own, asked) for own in rows.series))

@@ -15,7 +15,7 @@ from monitor.metrics.tasks import TASKS
 from monitor.outputs import glossary
 from monitor.outputs.report import Json
 
-RANKED_VALUES = 250
+LISTED_VALUES = 250
 """So many of a field's worst values are listed."""
 
 _FIRST = (
@@ -84,7 +84,7 @@ def _words() -> Json:
         "readiness": glossary.READINESS,
         "caveats": glossary.CAVEATS,
         "reasons": REASONS,
-        "ranked_values": RANKED_VALUES,
+        "listed_values": LISTED_VALUES,
     }
 
 

@@ -12,7 +12,7 @@ function segmentsSection(shown) {
   const { model, final, current = final } = shown;
   const tables = Object.keys(current?.segments ?? {}).map((field) => {
     const search = LIVE ? view[`${field}.find`] : null;
-    const asked = { model: shown.name, field, search, limit: WORDS.ranked_values };
+    const asked = { model: shown.name, field, search, limit: WORDS.listed_values };
     if (model.task !== "binary") return windowValues(shown, field);
     const answer = ask("worst", asked, periodAsked(shown, current));
     // Paper cannot wait for an answer.
