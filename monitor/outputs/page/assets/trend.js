@@ -14,6 +14,8 @@ const MARKED_ON = {
   cost_ceiling: "cost_per_event",
   false_positive_rise: "flag_rate",
   flag_rate_shift: "flag_rate",
+  flag_rate_floor: "flag_rate",
+  flag_rate_ceiling: "flag_rate",
   score_shift: "flag_rate",
 };
 
