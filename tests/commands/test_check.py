@@ -183,3 +183,4 @@ def test_it_lists_the_inputs_and_a_pattern_that_matches_none(broker, capsys):
     assert "Inputs that `features` matches: f.age, f.device." in shown
     assert "`feats.*` is in features, and matches no input" in shown
     assert "`f.*` is in features" not in shown
+    assert "`g` is in features" in shown_by(capsys, kafka=broker.settings(topic), features=["g"])

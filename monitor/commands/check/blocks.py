@@ -40,7 +40,7 @@ def topic_blocks(config: Config, topic: str, columns: Columns, batch: Batch) -> 
     yield Grid("Fields", ["role", "field", "with a value"], [*_roles(config, topic, columns)])
     if batch.binary and Policy.of(config).rules:
         yield from _decisions(config, columns)
-    if config.features and batch.size:
+    if batch.features:
         yield from _inputs(config, batch)
     for kind, rows in (batch.predictions | {"label": batch.labels}).items():
         if rows:
@@ -145,6 +145,7 @@ def _decisions(config: Config, columns: Columns) -> Iterator[Block]:
 
 
 def _inputs(config: Config, batch: Batch) -> Iterator[Block]:
+    """As in `run`, only a sample of the events has its inputs read."""
     names = sorted({name for sample in batch.features for name in sample.names})
     more = f", and {len(names) - _INPUTS_SHOWN:,} more" if len(names) > _INPUTS_SHOWN else ""
     if names:
@@ -153,7 +154,7 @@ def _inputs(config: Config, batch: Batch) -> Iterator[Block]:
         )
     for pattern in map(Pattern, config.features):
         if not any(map(pattern.names, names)):
-            yield note(f"`{pattern}` is in features, and matches no input of these events.")
+            yield note(f"`{pattern}` is in features, and matches no input in a sample of these.")
 
 
 def _roles(config: Config, topic: str, columns: Columns) -> Iterator[list[str]]:
