@@ -4,6 +4,7 @@ import queue
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, suppress
 from itertools import chain, combinations
 from pathlib import Path
 
@@ -42,7 +43,7 @@ class FileFeed(Feed):
                 "--labels needs to know what a prediction with no label is: "
                 "add --set labels.unlabelled=legit|unknown"
             )
-        self.ended = False
+        self.ended = self._closed = False
         self._live = STDIN in paths
         self._usable = not paths
         self._rejects = RejectLog("row")
@@ -68,17 +69,26 @@ class FileFeed(Feed):
             pipeline.advance(wall_clock(), finished=self.ended)
 
     def read_all(self, pipeline: Pipeline, add: Add | None = None) -> None:
-        while not self.ended:
-            self._add_next(pipeline, add or pipeline.add)
+        with closing(self):
+            while not self.ended:
+                self._add_next(pipeline, add or pipeline.add)
 
     def not_ready(self) -> str | None:
         return None if self.ended or self._live else "the files are still being read"
+
+    def close(self) -> None:
+        """Or after an error or Ctrl-C, the reader would wait for ever with its file and batches."""
+        self._closed = True
+        with suppress(queue.Empty):
+            self._ahead.get_nowait()
 
     def _read(self, batches: Iterator[Read]) -> None:
         """Decodes the next batch while the pipeline is busy with the last."""
         try:
             for batch in batches:
                 self._ahead.put(batch)
+                if self._closed:
+                    return
             self._ahead.put(None)
         except Exception as error:
             self._ahead.put(error)
