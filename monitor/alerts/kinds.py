@@ -187,4 +187,8 @@ def place(segment: "Series") -> str:
 
 
 def money(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
+    """
+    >>> [money(value) for value in (0.1234, 999.4, 999.7, 12345.6)]
+    ['0.123', '999', '1,000', '12,346']
+    """
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
