@@ -1,11 +1,11 @@
 """Steps every model's detectors as the clocks move, and keeps the episodes that they find."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from itertools import chain, filterfalse
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -17,63 +17,26 @@ from monitor.alerts.drift import Drift
 from monitor.alerts.drift_state import DriftState
 from monitor.alerts.episodes import EpisodeLog
 from monitor.alerts.features.suspects import with_suspects
-from monitor.alerts.kinds import KINDS
 from monitor.alerts.late.drift import CohortDrift
-from monitor.alerts.measures import periods_of
 from monitor.alerts.registry import DETECTORS
-from monitor.alerts.succession import Turn, takeover, turns
+from monitor.alerts.status import AlertStatus
+from monitor.alerts.succession import Turn, note_successors, note_turns
 from monitor.alerts.timelines import FIRST_SEGMENT, Timelines
 from monitor.config.settings import Config, Task
-from monitor.doubts import Doubt
 from monitor.events.progress import Progress
 from monitor.labels.delays import Delays
-from monitor.limits import MAX_SEGMENT_VALUES, QUORUM
+from monitor.limits import MAX_SEGMENT_VALUES
 from monitor.metrics.features.sample import Sample
 from monitor.state import codec
-from monitor.state.schema import AlertsState, Episode, ModelAlerts, Suspect
-from monitor.summaries.history import FOREVER
+from monitor.state.schema import AlertsState, Episode, ModelAlerts
 from monitor.summaries.store import Store
 from monitor.summaries.summary import Summary
-from monitor.summaries.table import between
 from monitor.summaries.tables.periods import SLOT
-from monitor.time import DAY, HOUR, UNDATED, WEEK
+from monitor.time import HOUR, UNDATED
 
 News = tuple[int, str, int, Finding | Turn | int]
 """Its time, and the path that it comes from with its rank."""
 _BEST_FIRST: tuple[Readiness, ...] = ("watching", "learning", "too_little_data")
-
-
-@dataclass(frozen=True)
-class AlertStatus:
-    episodes: tuple[Episode, ...] = ()
-    """Oldest first."""
-    firing: dict[tuple[str, str], bool] = field(default_factory=dict)
-    """By (model, alert), for every alert that applies to the model."""
-    detectors: dict[tuple[str, str], Readiness] = field(default_factory=dict)
-    stopped: frozenset[str] = frozenset()
-    """The sources of labels that are overdue. "" is the one with no name."""
-    psi: dict[str, float] = field(default_factory=dict)
-    """The population stability index of the latest whole day's scores, once it has a baseline."""
-
-    def broken_inputs(self, model: str) -> list[Suspect]:
-        still_open = (e for e in self.episodes if e.model == model and e.resolution is None)
-        return [own for episode in still_open for own in episode.suspects if own.lasts]
-
-    def without_doubted(self, doubts: Sequence[Doubt], maturity: int) -> "AlertStatus":
-        """Without the episodes that labels which are still missing would have raised by now."""
-        lasting = [doubt for doubt in doubts if doubt.period.end == FOREVER]
-
-        def misled(episode: Episode) -> bool:
-            return any(
-                doubt.model == episode.model
-                and doubt.spoils & KINDS[episode.alert].misled_by
-                and (episode.opened or FOREVER) >= doubt.period.start + maturity
-                for doubt in lasting
-            )
-
-        silenced = {(e.model, e.alert): misled(e) for e in self.episodes}
-        firing = {key: on and not silenced.get(key) for key, on in self.firing.items()}
-        return replace(self, episodes=tuple(filterfalse(misled, self.episodes)), firing=firing)
 
 
 class Alerting:
@@ -123,9 +86,9 @@ class Alerting:
             self._wake(name, model)
 
     def notice(self, added: Summary) -> None:
-        for code, rows in (
-            added["traffic"].split("series") if self._state.closed_until > UNDATED else ()
-        ):
+        if self._state.closed_until <= UNDATED:
+            return
+        for code, rows in added["traffic"].split("series"):
             if model := self._state.models.get(rows.series[code].model):
                 stragglers.count(model.stragglers, rows, self._state.closed_until)
 
@@ -203,10 +166,16 @@ class Alerting:
         state, judged = self._state, self._state.watermark
         state.watermark = max(judged, self._progress.watermark)
         self._follow_models()
-        successors = self._successors(judged) if state.watermark // SLOT > judged // SLOT else ()
+        successors: set[str] = set()
+        if state.watermark // SLOT > judged // SLOT:
+            successors = note_successors(state, self._store, self._tasks, judged)
         closed = (self._progress.watermark // HOUR + self._progress.finished) * HOUR
         new_hour = self._progress.watermark > UNDATED and closed > state.closed_until
-        retirements = self._retirements(closed) if new_hour else {}
+        turns = {}
+        if new_hour:
+            state.closed_until = closed
+            window = self._config.longest_window or self._config.retention
+            turns = note_turns(state, self._store, window)
         for name, model in sorted(state.models.items(), key=lambda own: (own[1].took_over, own[0])):
             # Beyond the watermark, a lagging partition may have had a version sooner.
             model.versions = {own: first for own, first in model.versions.items() if first < judged}
@@ -219,7 +188,7 @@ class Alerting:
             streams = [
                 self._findings(view, rank, path, judged) for rank, path in enumerate(DETECTORS)
             ]
-            turned = ((turn.time, "", 0, turn) for turn in retirements.get(name, ()))
+            turned = ((turn.time, "", 0, turn) for turn in turns.get(name, ()))
             self._record(name, heapq.merge(turned, *streams, key=itemgetter(0)))
 
     def _forget_segments(self, name: str) -> None:
@@ -236,26 +205,6 @@ class Alerting:
             model.segments = [model.segments[n - FIRST_SEGMENT] for n in kept[FIRST_SEGMENT:]]
             for own in drifts:
                 own.keep_columns(kept)
-
-    def _successors(self, judged: int) -> set[str]:
-        """The models that have just taken over from another, which they can in their first week."""
-        models, found, until = self._state.models, set(), self._state.watermark // SLOT * SLOT
-        traffic = partial(self._store.timeline, "traffic")
-        for name, model in models.items():
-            if model.began == UNDATED and (rows := between(traffic(name), 0, until)):
-                begun = rows["time"][rows["events"].cumsum() >= QUORUM]
-                model.began = int(begun[0]) if len(begun) else UNDATED
-        for name, model in models.items():
-            if model.predecessor or model.began + WEEK <= judged:
-                continue
-            new = between(traffic(name), model.began, min(until, model.began + WEEK))
-            older = (n for n, own in models.items() if UNDATED < own.began < model.began)
-            alike = (other for other in older if self._tasks[other] == self._tasks[name])
-            times = ((takeover(new, traffic(other), model.began), other) for other in alike)
-            if first := min(((time, other) for time, other in times if time), default=None):
-                model.took_over, model.predecessor = first
-                found.add(name)
-        return found
 
     def _inherit(self, name: str, predecessor: str) -> None:
         self._memory[name]["sudden"].inherit(self._memory[predecessor]["sudden"])
@@ -310,30 +259,6 @@ class Alerting:
         if still_open := log.open_alerts(name):
             for alert in set(still_open) - self._readiness(name).keys():
                 log.close(name, alert, self._state.watermark, "removed")
-
-    def _retirements(self, closed: int) -> dict[str, list[Turn]]:
-        models, self._state.closed_until = self._state.models, closed
-        totals = partial(self._store.timeline, "periods")
-        hours = {
-            name: periods_of(between(totals(name), model.last_seen + HOUR, closed), HOUR)[0]
-            for name, model in models.items()
-        }
-        anyone = np.unique(np.concatenate([np.zeros(0, np.int64), *hours.values()]))
-        window = self._config.longest_window or self._config.retention
-        found = {}
-        for name, model in models.items():
-            # One that has been replaced, or taken back, need not be waited for.
-            kin = (
-                n for n, own in models.items() if name == own.predecessor or n == model.predecessor
-            )
-            instead = np.unique(np.concatenate([anyone[:0], *map(hours.__getitem__, kin)]))
-            ways = (anyone, window), (instead, DAY)
-            found[name] = sorted(
-                {t for way in ways for t in turns(model.last_seen, hours[name], *way)},
-                key=lambda turn: (turn.time, not turn.retired),  # It may return that very hour.
-            )
-            model.last_seen = int(hours[name].max(initial=model.last_seen))
-        return found
 
     def _readiness(self, name: str) -> dict[str, Readiness]:
         """Each alert is as ready as the readiest of its paths."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal
 
-from monitor.alerts.alerting import AlertStatus
+from monitor.alerts.status import AlertStatus
 from monitor.config.settings import Config, Task
 from monitor.doubts import Context, Doubt, find_doubts
 from monitor.doubts.withholding import doubted, former_odds

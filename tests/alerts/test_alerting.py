@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 
 from monitor.alerts import budget
-from monitor.alerts.alerting import AlertStatus
 from monitor.alerts.kinds import KINDS, describe
+from monitor.alerts.status import AlertStatus
 from monitor.config.settings import Config
 from monitor.events.progress import Progress
 from monitor.time import DAY, HOUR, MINUTE, SECOND

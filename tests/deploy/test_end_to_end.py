@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from monitor.alerts.alerting import AlertStatus
+from monitor.alerts.status import AlertStatus
 from monitor.config.load import make_config
 from monitor.outputs.prometheus.families import Families
 from monitor.service.endpoints import Endpoints
