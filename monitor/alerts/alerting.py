@@ -200,7 +200,7 @@ class Alerting:
         present = set(self._view(name).timelines.segments())
         columns = [n for n, own in enumerate(model.segments, FIRST_SEGMENT) if own in present]
         if len(model.segments) - len(columns) > MAX_SEGMENT_VALUES:
-            blamed = [own.alarm.column for own in drifts if own.alarm and not own.cuts]
+            blamed = [own.alarm.column for own in drifts if own.alarm and not own.by_quantile]
             kept = np.unique([*range(FIRST_SEGMENT), *columns, *blamed])
             model.segments = [model.segments[n - FIRST_SEGMENT] for n in kept[FIRST_SEGMENT:]]
             for own in drifts:

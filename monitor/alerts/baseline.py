@@ -43,7 +43,7 @@ _CYCLES = np.eye(2).repeat([24, 7], axis=0)
 
 @dataclass(frozen=True)
 class EffectSize:
-    """What counts as one."""
+    """How large a change has to be to count, and how its baseline is learned."""
 
     least: float = 0.1
     """As a step, which for a loss or a rare share is a part of its level,"""
@@ -67,7 +67,7 @@ class Periods(NamedTuple):
 
 
 class Hours(NamedTuple):
-    """As they were read, before they are tamed into periods. Scores are read by the day."""
+    """As they were read, before outliers are cut. Scores are read by the day."""
 
     starts: Ints
     lengths: Ints
@@ -86,7 +86,7 @@ class Hours(NamedTuple):
 
 @dataclass(frozen=True)
 class FittedBaseline:
-    """A fitted baseline. Arrays are by column."""
+    """Arrays are by column: the total, the canary, and then each segment."""
 
     family: Family
     scale: float
@@ -171,13 +171,15 @@ class DriftBaseline(Cache):
     """Of the hours: the mean `unit` and `weight`, and a high `unit` and exposure."""
     better_days: int = 0
 
-    def tamed(self, hours: Hours, days_until: int, family: Family, change: EffectSize) -> Periods:
+    def winsorized(
+        self, hours: Hours, days_until: int, family: Family, effect: EffectSize
+    ) -> Periods:
         """With a freak loss and a crowded hour cut down to size, and by day before `days_until`."""
         _, weight, large, busy = self.sizes.tolist()
         starts, lengths, harm, exposure, unit, _, factor = hours
         cut = 1.5 * large / np.maximum(unit, 1.5 * large) if large else np.ones(len(starts))
         trust, factor = (cut, factor) if family is SHARE else (np.ones(len(cut)), cut * factor)
-        if change.crowds:
+        if effect.crowds:
             crowded = quotient(2 * busy + 15 * weight, exposure[:, TOTAL], 1.0)
             trust = trust * np.minimum(crowded, 1) ** 3
         if len(starts) and starts[0] < days_until:
@@ -191,23 +193,23 @@ class DriftBaseline(Cache):
         return Periods(starts, lengths, harm * (trust * factor)[:, None], exposure * trust[:, None])
 
     def learn(
-        self, hours: Hours, family: Family, change: EffectSize, known: FittedBaseline | None
+        self, hours: Hours, family: Family, effect: EffectSize, known: FittedBaseline | None
     ) -> Floats:
         """From whole days, given its fit so far. Returns, by column, the factors on the old level
         and on the new days."""
         self._learn_sizes(hours)
-        days = self.tamed(hours, NEVER, family, change)
+        days = self.winsorized(hours, NEVER, family, effect)
         harm, exposure, count = days.harm.sum(0), days.exposure.sum(0), (days.exposure > 0).sum(0)
         rolled = np.maximum(1 - count / _ROLLING_DAYS, 0)
         keep, add = np.ones(len(count)), self.level[2] < _ANCHORED_DAYS
-        if change.rolls:
+        if effect.rolls:
             keep, add = np.where(self.level[2] < _ROLLING_DAYS, 1, rolled), np.ones(len(count))
         if known:
             residuals = days.harm - known.expected(days)
             plain = days.exposure * known.variance * (1 + quotient(days.exposure, known.known))
             noise = np.sqrt(known.dispersion[TOTAL] * plain[:, TOTAL].sum())
-            least = change.least * known.variance[TOTAL] * exposure[TOTAL]
-            if not change.rolls and -residuals[:, TOTAL].sum() > max(3 * noise, least):
+            least = effect.least * known.variance[TOTAL] * exposure[TOTAL]
+            if not effect.rolls and -residuals[:, TOTAL].sum() > max(3 * noise, least):
                 self.better_days += count[TOTAL]
                 if self.better_days < _IMPROVEMENT_DAYS:
                     return np.array([keep, 0 * keep])
@@ -220,7 +222,7 @@ class DriftBaseline(Cache):
         self.better_days = 0
         self.level = keep * self.level + add * np.array([harm, exposure, count])
         if hours.lengths[0] == HOUR:
-            self._learn_hours(self.tamed(hours, -NEVER, family, change), rolled[TOTAL])
+            self._learn_hours(self.winsorized(hours, -NEVER, family, effect), rolled[TOTAL])
         return np.array([keep, add])
 
     def _learn_sizes(self, hours: Hours) -> None:
@@ -251,7 +253,7 @@ class DriftBaseline(Cache):
             pairs = min(len(steps), 2 * int(np.count_nonzero(steps)))  # No harm shows no bursts.
             self.bursts = keep * self.bursts + [mean * pairs, pairs]
 
-    def fit(self, family: Family, change: EffectSize, fields: Floats) -> FittedBaseline | None:
+    def fit(self, family: Family, effect: EffectSize, fields: Floats) -> FittedBaseline | None:
         """None until there is enough to go by."""
         self.level, self.noise = widened(self.level, len(fields)), widened(self.noise, len(fields))
         level, (unit, weight, _, _) = self.level.copy(), self.sizes
@@ -287,7 +289,7 @@ class DriftBaseline(Cache):
         daily = (recent + quotient(exposure, days)) / (count + 1)
         information = np.maximum(daily * variances, 1e-300)
         dispersion = blended(
-            quotient(squares, plains), count, burst + change.wobble**2 * information
+            quotient(squares, plains), count, burst + effect.wobble**2 * information
         )
         wobble = PERSISTENCE * np.maximum(dispersion - burst, 0) / information
         if hourly:

@@ -28,7 +28,7 @@ class Drift:
 
     alert: str
     measure: Measure
-    change: EffectSize = EffectSize()  # noqa: RUF009
+    effect: EffectSize = EffectSize()  # noqa: RUF009
     given_mix: bool = True
     bursty: bool = False
     """One card can raise it."""
@@ -75,7 +75,7 @@ class Drift:
         return hours.take(slice(*hours.starts.searchsorted([start, end])))
 
     def _read(self, view: View, measure: Measure, start: int, end: int, days_until: int) -> Hours:
-        cells = view.timelines.cells(start, end, days_until, once=self.change.crowds)
+        cells = view.timelines.cells(start, end, days_until, once=self.effect.crowds)
         sums = measure.read(cells, view)
         starts, factor = np.arange(start, end, HOUR), np.ones(len(sums.harm))
         unit = quotient(sums.harm2[:, TOTAL], np.abs(sums.harm[:, TOTAL]))
@@ -93,7 +93,7 @@ class Drift:
         if column := responsible(alarm.tally, normal, np.sign(alarm.size), among):
             return column
         harm, expected, exposure = alarm.tally[:, TOTAL]
-        moved = np.sign(alarm.size) * (harm - expected) / self.change.least
+        moved = np.sign(alarm.size) * (harm - expected) / self.effect.least
         return TOTAL if moved > exposure * normal.variance[TOTAL] else alarm.column
 
     def review(self, learner: Learner, alarm: Alarm) -> bool:

@@ -1,4 +1,4 @@
-"""How a drift detector opens an alarm and follows it to its end, between its lessons."""
+"""How a drift detector opens an alarm and follows it to its end, between updates of its baseline."""
 
 from collections.abc import Generator, Iterator
 
@@ -61,7 +61,7 @@ class DriftRun(Learner):
         state, view, measure = self.state, self.view, self.drift.measure
         judged, since = state.judged_until, state.normal_since
         if state.alarm:
-            self._fit()
+            self.refit()
             yield from self._findings(
                 state.alarm, max(since - measure.delay(view), judged), resolution
             )
@@ -73,9 +73,10 @@ class DriftRun(Learner):
             setattr(state, name, value)
 
     def _judge_until(self, until: int) -> Iterator[Finding | int]:
-        """Judges up to each lesson, and then learns."""
+        """Judges up to each `next_lesson`, and then adds the days that have proved calm to the
+        baseline."""
         state, timelines, self.until = self.state, self.view.timelines, until
-        self._fit()
+        self.refit()
         while True:
             if state.next_lesson == NEVER:
                 if (first := timelines.first_from(state.learned_until)) is None or first >= until:
@@ -94,7 +95,7 @@ class DriftRun(Learner):
             yield end + self.drift.measure.delay(self.view)
             # What is learned has first had time to show a change, and more as there is more.
             wait = min(max((end - state.began) // (4 * DAY), 1), 7) * DAY
-            self._learn(state.learned_until, end - wait * state.ready, self._abnormal())
+            self.learn(state.learned_until, end - wait * state.ready, self._abnormal())
             silent = not timelines.rows("periods", state.learned_until, end)
             state.next_lesson = NEVER if silent else end + wait
         state.judged_until = max(state.judged_until, until)
@@ -107,12 +108,12 @@ class DriftRun(Learner):
 
     def _ratios(self, periods: Periods, which: int = 0) -> tuple[Floats, Floats]:
         """The sizes, and by period, column and size the evidence for each."""
-        change = self._change(self.measures[which])
-        sizes = SIZES[change.least < SIZES]
+        effect = self.effect_of(self.measures[which])
+        sizes = SIZES[effect.least < SIZES]
         # Scores are skewed, so that a normal likelihood would overrate the largest step.
         sizes = np.minimum(sizes, SIZES[-2]) if which else sizes
-        sizes = np.r_[sizes, -sizes] if change.either_way else sizes
-        ratios = self.normals[which].ratios(periods, sizes, change.least, change.points)
+        sizes = np.r_[sizes, -sizes] if effect.either_way else sizes
+        ratios = self.normals[which].ratios(periods, sizes, effect.least, effect.points)
         most = np.where(self.drift.bursty & (sizes > 0), _MOST_FROM_BURST, _MOST_FROM_HOUR)
         return sizes, np.minimum(ratios, most * (1 + (periods.lengths > HOUR))[:, None, None])
 
@@ -152,7 +153,7 @@ class DriftRun(Learner):
     def _priors(self) -> Floats:
         """Most for the total. A large segment is the likelier place for a change that matters."""
         normal = self.normals[0]
-        if self.state.cuts:
+        if self.state.by_quantile:
             return np.full(len(normal.daily), 1 / len(normal.daily))
         priors = self.mix.sum(axis=1) * (normal.known > 0)
         priors = priors * (normal.daily / normal.daily[TOTAL] + 1 / max(priors.sum(), 1))
@@ -202,23 +203,23 @@ class DriftRun(Learner):
         harm, expected, exposure = alarm.tally[:, column]
         seen = np.diff(normal.family.link(ratio([expected, harm], exposure) / normal.scale))[0]
         daily = quotient(normal.daily * normal.variance, normal.dispersion)[column]
-        clear = max(0.5, 2 * self.drift.change.least, float(quotient(2, daily, 4.0)) ** 0.5)
+        clear = max(0.5, 2 * self.drift.effect.least, float(quotient(2, daily, 4.0)) ** 0.5)
         alarm.size = float(np.sign(alarm.size) * np.fmin(np.fmax(0.75 * abs(seen), 0.3), clear))
-        if column == CANARY and not self.state.cuts:
+        if column == CANARY and not self.state.by_quantile:
             past = [own[1:] for own in self.view.timelines.releases if own.time < alarm.until]
             alarm.release = alarm.release or (past[-1] if past else None)
         return self.drift.review(self, alarm)
 
     def _follow(self, alarm: Alarm, end: int) -> Generator[Finding, None, int]:
         """An open alarm, up to the next midnight."""
-        state, change, column = self.state, self.drift.change, alarm.column
+        state, effect, column = self.state, self.drift.effect, alarm.column
         end = min(end, state.judged_until // DAY * DAY + DAY)
         periods = self.periods(state.judged_until, end)
         ratios = self.normals[0].ratios(
-            periods, np.array([alarm.size]), change.least / 2, change.points / 2
+            periods, np.array([alarm.size]), effect.least / 2, effect.points / 2
         )
         ends, columns = periods.starts + periods.lengths, np.full(len(ratios), column)
-        if column == CANARY and not state.cuts:
+        if column == CANARY and not state.by_quantile:
             # Once it has been taken back, or has taken over, the total tells how things stand.
             hours = self.view.timelines.cells(
                 state.judged_until, end, end if len(ends) == 1 else UNDATED
@@ -251,7 +252,7 @@ class DriftRun(Learner):
         self._review(alarm)
         if self.state.last_data - alarm.last_data >= _SEGMENT_RETIRES_AFTER:
             return "retired"
-        lasted = alarm.last_data - alarm.opened >= SETTLES_AFTER and self.drift.change.rolls
+        lasted = alarm.last_data - alarm.opened >= SETTLES_AFTER and self.drift.effect.rolls
         return "settled" if lasted and not (alarm.pages or self.view.is_paging()) else None
 
     def _adopt(self, episode: Episode | None) -> Iterator[Finding]:
@@ -267,13 +268,13 @@ class DriftRun(Learner):
         if not self.normals:
             return
         normal = self.normals[0]
-        column = int(np.abs(normal.rate - usual).argmin()) if state.cuts else column
+        column = int(np.abs(normal.rate - usual).argmin()) if state.by_quantile else column
         if older:
             # All that the timelines have is part of it, so its own baseline has to serve.
             step = np.diff(measure.family.link(np.array([normal.rate[column], usual])))[0]
             state.baselines[0].move(step, measure.family)
             state.sums[:, list(measure.terms(self.view).harm)] *= np.exp(step)
-            self._fit()
+            self.refit()
         start = min(episode.change_start or now, now - HOUR) // HOUR * HOUR
         alarm = Alarm(
             column=column,

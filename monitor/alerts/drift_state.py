@@ -47,7 +47,8 @@ class DriftState(Cache):
     baselines: list[DriftBaseline] = field(
         default_factory=lambda: [DriftBaseline(), DriftBaseline()]
     )
-    """The figure's, and its witness's."""
+    """The figure's, and that of its witness: a second measure that adds evidence, as the frauds'
+    scores do for recall."""
     sums: Floats = field(default_factory=lambda: np.zeros((len(AMOUNTS), len(Outcome), 0)))
     """Of the days that were learned."""
     evidence: Floats = field(default_factory=lambda: np.zeros((0, 0, 0)))
@@ -55,10 +56,16 @@ class DriftState(Cache):
     alarm: Alarm | None = None
     ready: bool = False
     cuts: list[int] = field(default_factory=list)
+    """For `score_shift`: the bins of the scores at which its quantiles lie."""
     psi: float | None = None
 
+    @property
+    def by_quantile(self) -> bool:
+        """The columns of its test are quantiles of the score, and not segments."""
+        return bool(self.cuts)
+
     def keep_columns(self, kept: Ints) -> None:
-        """With `cuts`, only the sums are by segment."""
+        """The sums are by segment even where the test is not."""
 
         def taken(sums: Floats, axis: int = -1) -> Floats:
             return np.asarray(sums.take(kept[kept < sums.shape[axis]], axis))
@@ -66,7 +73,7 @@ class DriftState(Cache):
         self.sums = taken(self.sums)
         if alarm := self.alarm:
             alarm.sums = taken(alarm.sums)
-        if not self.cuts:
+        if not self.by_quantile:
             self.evidence = taken(self.evidence, 1)
             for baseline in self.baselines:
                 baseline.level, baseline.noise = taken(baseline.level), taken(baseline.noise)

@@ -48,7 +48,7 @@ class Learner:
     def measures(self) -> list[Measure]:
         return self.drift.measures(self.view)
 
-    def _learn(self, start: int, end: int, abnormal: list[tuple[int, int]]) -> None:
+    def learn(self, start: int, end: int, abnormal: list[tuple[int, int]]) -> None:
         drift, state, view = self.drift, self.state, self.view
         if end <= start:
             return
@@ -60,13 +60,13 @@ class Learner:
                 hours = hours.take(~left_out)
             if not hours.exposure.any():
                 break
-            keep, add = baseline.learn(hours, measure.family, self._change(measure), fit)
+            keep, add = baseline.learn(hours, measure.family, self.effect_of(measure), fit)
             if measure is drift.measure:
                 state.last_data = max(state.last_data, end)
-                if len(keep) != len(view.timelines.columns) or state.cuts:
+                if len(keep) != len(view.timelines.columns) or state.by_quantile:
                     keep, add = keep[TOTAL], add[TOTAL]
                 state.sums = keep * state.sums + add * self._ordinary_sums(start, end, spans)
-        self._fit()
+        self.refit()
 
     def _ordinary_sums(self, start: int, end: int, spans: list[tuple[int, int]]) -> Floats:
         """Of the days that are in none of the spans, and have no freak loss."""
@@ -76,15 +76,15 @@ class Learner:
         freaks = [(hour, hour + HOUR) for hour in hours[amounts > _FREAK * usual].tolist()]
         return cells.summed(~within(hours // DAY * DAY, DAY, spans + freaks))
 
-    def _change(self, measure: Measure) -> EffectSize:
-        return self.drift.change if measure is self.drift.measure else _OF_WITNESS
+    def effect_of(self, measure: Measure) -> EffectSize:
+        return self.drift.effect if measure is self.drift.measure else _OF_WITNESS
 
-    def _fit(self) -> None:
+    def refit(self) -> None:
         state = self.state
         state.sums = widened(state.sums, len(self.view.timelines.columns))
         self.mix = mix_fields(self.view, state.sums)
         self.fits = [
-            baseline.fit(measure.family, self._change(measure), self.drift.fields(self.mix))
+            baseline.fit(measure.family, self.effect_of(measure), self.drift.fields(self.mix))
             for measure, baseline in zip(self.measures, state.baselines, strict=False)
         ]
         self.normals = [*filter(None, self.fits)] if self.fits[0] else []
@@ -99,16 +99,16 @@ class Learner:
         """As they are tested."""
         drift, measure, days_until = self.drift, self.measures[which], self.days_until(end)
         hours = drift.read(self, measure, start, end, days_until)
-        tamed = self.state.baselines[which].tamed(
-            hours, days_until, measure.family, self._change(measure)
+        periods = self.state.baselines[which].winsorized(
+            hours, days_until, measure.family, self.effect_of(measure)
         )
         if not (left_out := measure.left_out(self.view)):
-            return tamed
-        judged = ~within(tamed.starts, tamed.lengths, left_out)[:, None]
-        return tamed._replace(harm=tamed.harm * judged, exposure=tamed.exposure * judged)
+            return periods
+        judged = ~within(periods.starts, periods.lengths, left_out)[:, None]
+        return periods._replace(harm=periods.harm * judged, exposure=periods.exposure * judged)
 
     def settle(self, start: int, end: int) -> None:
         """Takes this time for the new normal."""
         self.state.baselines[0].level, self.state.sums = np.zeros((3, 0)), 0 * self.state.sums
-        self._fit()
-        self._learn(start, end, [])
+        self.refit()
+        self.learn(start, end, [])

@@ -76,12 +76,12 @@ class Inquiry:
 
     def __post_init__(self) -> None:
         signal, baseline = self.signal, self.baseline
-        self.name, self.sign = baseline.names[signal.place], signal.sign
+        self.name, self.sign = baseline.names[signal.column], signal.sign
         self.segment, self.normal = (
             baseline.segments[signal.segment],
-            baseline.normal.only(signal.place),
+            baseline.normal.only(signal.column),
         )
-        self.level = float(level(baseline.usual[signal.segment], MARGINS)[self.sign, signal.place])
+        self.level = float(level(baseline.usual[signal.segment], MARGINS)[self.sign, signal.column])
         self.before, self.rows = self.before.within(self.segment), self.rows.within(self.segment)
         self.end = (int(self.rows.time[-1]) // PERIOD + 1) * PERIOD
         window = self.rows.time >= self.rows.periods_before(self.end, signal.periods)
@@ -158,7 +158,7 @@ class Inquiry:
                 sides = hits[among & inside], rest
                 gains[other] = sum(len(own) * divergence(own.mean(), share) for own in sides)
             elif other == place and rest.mean() > max(self.level, self._share(self.after) / 3):
-                usual = self.baseline.usual[0, self.sign, self.signal.place]
+                usual = self.baseline.usual[0, self.sign, self.signal.column]
                 place = 0 if len(rest) * divergence(rest.mean(), usual) > SURE else place
         if not place and gains and max(gains.values()) > SURE:
             place = max(gains, key=gains.__getitem__)

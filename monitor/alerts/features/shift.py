@@ -136,7 +136,7 @@ class _Stretch:
             state.shared |= dict.fromkeys(compress(baseline.names, baseline.normal.shared), end)
 
     def _inquire(self, signal: Signal, baseline: Baseline, time: int) -> Break | None:
-        state, name = self.state, baseline.names[signal.place]
+        state, name = self.state, baseline.names[signal.column]
         known = state.breaks.get(name)
         # While a break is young, a stronger signal may still tell better where it is.
         if known and (

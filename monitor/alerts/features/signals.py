@@ -26,7 +26,8 @@ class Signal(NamedTuple):
     periods: int
     evidence: float
     """In nats."""
-    place: int
+    column: int
+    """The input, as an index into the baseline's `names`."""
     sign: Sign
     segment: int = 0
     traffic: float = 1
@@ -64,18 +65,18 @@ def _in_windows(
         (hits, among), limit = split(_rolling(counts, width)), level(usual, margins)
         over: Bools = hits > limit.astype(np.float32) * among
         over = over[: -2 * width] & over[width:-width] & over[2 * width :]
-        start, sign, place = np.unravel_index(np.flatnonzero(over), over.shape)
+        start, sign, column = np.unravel_index(np.flatnonzero(over), over.shape)
         thirds = start + width * np.arange(3)[:, None]
-        hits, among = hits[thirds, sign, place], among[thirds, sign, place]
+        hits, among = hits[thirds, sign, column], among[thirds, sign, column]
         times = np.maximum(np.divide(*_rolling(load, width).T)[thirds], 1)
         # Extra traffic may be like nothing else. An input has broken only if far fewer sound
         # values come than usual.
         hits = hits - 2 * (times - 1) * (among - hits + 3) * (sign != Sign.NEW)
         events = among.sum(axis=0)
-        evidence = events * divergence(hits.sum(axis=0) / events, usual[sign, place])
-        for i in np.flatnonzero((hits > limit[sign, place] * among).all(0) & (evidence > least)):
+        evidence = events * divergence(hits.sum(axis=0) / events, usual[sign, column])
+        for i in np.flatnonzero((hits > limit[sign, column] * among).all(0) & (evidence > least)):
             window = int(start[i]) + 3 * width - 1, 3 * width, float(evidence[i])
-            yield Signal(*window, int(place[i]), Sign(sign[i]), segment, times[:, i].mean())
+            yield Signal(*window, int(column[i]), Sign(sign[i]), segment, times[:, i].mean())
 
 
 def _in_runs(
@@ -93,9 +94,9 @@ def _in_runs(
     sums, ends = np.pad(values.cumsum(axis=0), ((1, 0), (0, 0))), np.arange(1, len(values) + 1)
     run = sums[1:] - np.take_along_axis(sums, ends[:, None] - length, axis=0)
     evidence = run * -np.log(baseline.usual[0, Sign.DEFAULT])
-    for period, place in np.argwhere((evidence > least) & (length >= 3)).tolist():
-        window = period, int(length[period, place]), float(evidence[period, place])
-        yield Signal(*window, place, Sign.DEFAULT, is_run=True)
+    for period, column in np.argwhere((evidence > least) & (length >= 3)).tolist():
+        window = period, int(length[period, column]), float(evidence[period, column])
+        yield Signal(*window, column, Sign.DEFAULT, is_run=True)
 
 
 def divergence(share: Array, usual: Array | float) -> Floats:

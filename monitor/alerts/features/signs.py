@@ -75,8 +75,8 @@ class Normal(Cache):
         limits = (np.array(own, np.uint16) for own in (mode, small, large))
         return cls(np.array(is_text), *limits, np.array(varies), [*categories], np.array(shared))  # type: ignore
 
-    def only(self, place: int) -> Self:
-        return type(self)(*(getattr(self, f)[place : place + 1] for f in self.__struct_fields__))
+    def only(self, column: int) -> Self:
+        return type(self)(*(getattr(self, f)[column : column + 1] for f in self.__struct_fields__))
 
     def marks(self, codes: Codes, time: Ints) -> Bools:
         """By event, kind and input: the signs, and then the three sets that they are among."""
@@ -90,11 +90,11 @@ class Normal(Cache):
         marks[:, Sign.SMALLER] = sized & (size < self.small)
         marks[:, Sign.DEFAULT] = usual & self.varies
         marks[:, Sign.STUCK] = (codes == _earlier(codes, time)) & present & ~usual & self.varies
-        for place, known in enumerate(self.categories):
+        for column, known in enumerate(self.categories):
             if len(known):
                 is_known = np.zeros(2**16, bool)
                 is_known[known] = True
-                marks[:, Sign.NEW, place] = present[:, place] & ~is_known.take(codes[:, place])
+                marks[:, Sign.NEW, column] = present[:, column] & ~is_known.take(codes[:, column])
         marks[:, EVENTS], marks[:, EVENTS + 1], marks[:, EVENTS + 2] = True, present, sized
         return marks
 

@@ -191,7 +191,7 @@ class _Step:
             return growth > 1 + LEAST_WORLD_COST
         run = np.arange(len(comparison.normal)) < length
         wave = flag_growth(self.triangle, run, comparison.normal & ~run) > WAVE
-        return fall >= RECALL_DROP.change.points and not (wave and self.view.policy.stops_flagged)
+        return fall >= RECALL_DROP.effect.points and not (wave and self.view.policy.stops_flagged)
 
     def _follow(self, suspicion: Suspicion, comparison: Comparison, lengths: Ints) -> list[Finding]:
         triangle = self.triangle

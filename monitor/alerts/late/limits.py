@@ -11,7 +11,7 @@ from monitor.labels.projection import Projection, project
 from monitor.state.cache import Cache
 
 
-class LimitsState(Cache):
+class ProjectedLimitsState(Cache):
     schedule: Schedule = field(default_factory=Schedule)
     breaches: dict[str, float] = field(default_factory=dict)
     """By alert, while it holds: the figure when its whole interval was last past the limit."""
@@ -19,13 +19,13 @@ class LimitsState(Cache):
 
 
 class ProjectedLimits:
-    state_type = LimitsState
+    state_type = ProjectedLimitsState
     version = 1
 
-    def readiness(self, state: LimitsState, view: View) -> dict[str, Readiness]:
+    def readiness(self, state: ProjectedLimitsState, view: View) -> dict[str, Readiness]:
         return dict.fromkeys(_limits(view), "watching" if state.has_data else "learning")
 
-    def step(self, state: LimitsState, view: View) -> Iterator[Finding]:
+    def step(self, state: ProjectedLimitsState, view: View) -> Iterator[Finding]:
         limits = _limits(view)
         for alert in state.breaches.keys() - limits:
             del state.breaches[alert]
@@ -72,7 +72,7 @@ def _reading(alert: str, projection: Projection) -> LimitReading | None:
 
 
 def _judge(
-    state: LimitsState, alert: str, limit: float, reading: LimitReading, now: int
+    state: ProjectedLimitsState, alert: str, limit: float, reading: LimitReading, now: int
 ) -> Iterator[Finding]:
     worse = -1 if alert == "recall_floor" else 1
     breach, resolution = state.breaches.get(alert), None
