@@ -10,8 +10,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
-from monitor.arrays import Floats
+from monitor.arrays import Array, Floats
 
 SIZES = np.array([0.2, 0.4, 0.8, 1.6])
 """The steps that are looked for. Any between them is found nearly as fast as by its own test."""
@@ -49,6 +50,13 @@ SHARE = Family(
 )
 LOSS = Family(lambda loss: np.log(np.maximum(loss, 1e-300)), np.exp, np.exp, lambda loss: loss)
 MEAN = Family(lambda mean: mean, lambda x: x, lambda x: x * x / 2, np.ones_like)
+
+
+def divergence(share: Array, usual: Array | float) -> Floats:
+    """Kullback and Leibler's, in nats: the evidence of each event for this share."""
+    return np.asarray(
+        scipy.special.rel_entr(share, usual) + scipy.special.rel_entr(1 - share, 1 - usual)
+    )
 
 
 def shiryaev_roberts(start: Floats, ratios: Floats, chance: Floats) -> Floats:

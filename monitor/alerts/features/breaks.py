@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from monitor.alerts.features.baseline import Baseline
-from monitor.alerts.features.signals import SLOW, Signal, divergence
+from monitor.alerts.features.signals import SLOW, Signal
 from monitor.alerts.features.signs import FACTOR, MARGINS, Normal, Sign, level, split
 from monitor.alerts.features.suspects import percent, since
+from monitor.alerts.sequential import divergence
 from monitor.arrays import Array, Bools, Floats, Ints
 from monitor.events.batch import VERSION
 from monitor.events.features.codes import FIRST_TEXT, VARIED, Codes

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from monitor.alerts.features.baseline import ORDINARY_TRAFFIC, Baseline, run_lengths
 from monitor.alerts.features.signs import EVENTS, MARGINS, Sign, counted, level, split
+from monitor.alerts.sequential import divergence
 from monitor.arrays import Array, Bools, Floats, Ints, quotient
 from monitor.events.features.sample import PERIOD
 from monitor.metrics.features.sample import Sample
@@ -97,13 +97,6 @@ def _in_runs(
     for period, column in np.argwhere((evidence > least) & (length >= 3)).tolist():
         window = period, int(length[period, column]), float(evidence[period, column])
         yield Signal(*window, column, Sign.DEFAULT, is_run=True)
-
-
-def divergence(share: Array, usual: Array | float) -> Floats:
-    """Of one event, in nats: by Chernoff's bound, what makes so large a share unlikely."""
-    return np.asarray(
-        scipy.special.rel_entr(share, usual) + scipy.special.rel_entr(1 - share, 1 - usual)
-    )
 
 
 def _rolling(values: Array, width: int) -> Array:

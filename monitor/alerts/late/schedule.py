@@ -26,9 +26,7 @@ class Schedule(Cache):
 
     def due(self, view: View) -> Iterator[Triangle]:
         """The model's cohorts as they were known at each moment that has passed since the last."""
-        if not applies(view):
-            return
-        delays, stride = view.delays, stride_of(view)
+        delays, stride = view.delays, max(view.delays.step, SHORTEST_STRIDE)
         until = delays.labelled_until(view.progress) // stride * stride
         if until <= self.judged_until:
             return
@@ -79,7 +77,3 @@ def applies(view: View) -> bool:
     if not view.late or view.timelines.task != "binary" or view.model not in delays.models:
         return False
     return bool(delays.has_ages and delays.step >= FINEST_STEP)
-
-
-def stride_of(view: View) -> int:
-    return max(view.delays.step, SHORTEST_STRIDE)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.alerts.detector import View
+from monitor.alerts.sequential import divergence
 from monitor.arrays import Bools, Floats, Ints, ratio
 from monitor.events.batch import VERSION
 from monitor.labels.triangle import Triangle
@@ -74,9 +75,8 @@ def responsible_segment(
         np.bincount(field, np.abs(np.nan_to_num(usual_missed - usual_caught)))[field] > _DECIDED
     )
     due = _within(usual_odds * caught, field)
-    evidence = np.nan_to_num(
-        ratio(_divergence(missed, due), variance + more) * (missed > due) * ~decided
-    )
+    outgrown = (missed > due) & (due > 0) & ~decided
+    evidence = np.nan_to_num(ratio(np.where(outgrown, divergence(missed, due), 0), variance + more))
     # Its odds must have moved at least twice as far as those of the rest.
     evidence *= ratio(missed, due) > min(factor, 1e9) * ratio(1 - missed, 1 - due) ** 2
     best = int(evidence.argmax())
@@ -113,11 +113,3 @@ def _shares(
 
 def _within(values: Floats, field: Ints) -> Floats:
     return ratio(values, np.bincount(field, np.nan_to_num(values))[field])
-
-
-def _divergence(seen: Floats, share: Floats) -> Floats:
-    """Kullback and Leibler's, between two shares."""
-    pairs = (seen, share), (1 - seen, 1 - share)
-    first, second = (a * np.log(np.fmax(ratio(a, b), 1e-300)) for a, b in pairs)
-    divergence: Floats = first + second
-    return divergence
