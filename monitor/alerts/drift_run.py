@@ -1,4 +1,4 @@
-"""How a drift detector opens an alarm and follows it to its end, between updates of its baseline."""
+"""How a drift detector opens an alarm and follows it to its end, and when it learns."""
 
 from collections.abc import Generator, Iterator
 
