@@ -11,7 +11,8 @@ from monitor.arrays import Ints
 from monitor.config.settings import Config
 from monitor.events.batch import Batch
 from monitor.events.columns import Columns, field_paths
-from monitor.events.fields import check_columns, in_tables, label_fields, match_names, wanted
+from monitor.events.fields import check_columns, in_tables, label_fields, wanted
+from monitor.events.names import match_names
 from monitor.events.rows import Origin, to_batch
 from monitor.inputs.frames import Event, copied, event_columns, lift_nested, to_table
 from monitor.time import wall_clock

@@ -11,7 +11,8 @@ from monitor.config.keys import dotted, is_secret
 from monitor.config.load import UNANSWERED, assigned
 from monitor.config.settings import Config
 from monitor.errors import InputError
-from monitor.events.fields import LISTS, named_like, printable
+from monitor.events.fields import LISTS
+from monitor.events.names import named_like, printable
 
 _SAMPLE, _MOST_LISTED, _MOST_CANDIDATES = 100, 200, 6
 _ASKED = {

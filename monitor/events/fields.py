@@ -1,6 +1,5 @@
 """Which fields are read, which must be there, and what to say when one is not."""
 
-import difflib
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -8,9 +7,8 @@ from typing import NamedTuple
 
 from monitor.config.settings import Config, LabelSource, Task
 from monitor.errors import InputError
-from monitor.events.columns import Match
 from monitor.events.features.paths import Pattern
-from monitor.events.paths import cuts
+from monitor.events.names import Spare, nearest, printable
 from monitor.events.values import NUMBER
 
 Sources = bool | tuple[str, ...]
@@ -23,17 +21,6 @@ _DISPENSABLE = {"amount", "version", "entity", "currency"}
 """An event that lacks one of these still counts."""
 _OF_CLASSIFIERS = {"score", "decision", "label"}
 _FIELDS_SHOWN = 40
-# Only ever suggested: a field is never read on a guess.
-USUAL_NAMES = {
-    "score": r"score|prob|risk|(\b|_)p_",
-    "label": r"label|is_?fraud|^fraud$|^class$|target|tru(e|th)|^actual$",
-    "id": r"(\b|_)(id|ref|reference)$",
-    "timestamp": r"time|(\b|_)(date|ts|at)(\b|_)",
-    "decision": r"decision|outcome|action$",
-    "version": r"version|build",
-    "entity": r"card|account|customer|user",
-    "currency": r"currency|ccy",
-}
 
 
 class Field(NamedTuple):
@@ -42,10 +29,6 @@ class Field(NamedTuple):
     """The key that gives the name."""
     advice: str = ""
     """Another way out, if the field is missing."""
-
-
-class Spare(str):
-    """A field that is read if it is there, and is never the cause of an error."""
 
 
 def spare_ids(config: Config) -> list[Spare]:
@@ -142,7 +125,7 @@ def missing_hint(field: Field, found: Sequence[str], config: Config) -> str:
     shown = ", ".join(printable(name) for name in found[:_FIELDS_SHOWN]) or "none"
     more = f" and {len(found) - _FIELDS_SHOWN} more" if len(found) > _FIELDS_SHOWN else ""
     taken = set(wanted(config, labels=True)) - {config.fields.prediction, config.fields.actual}
-    guess = _nearest(field.name, [name for name in found[:1000] if name not in taken]) or "NAME"
+    guess = nearest(field.name, [name for name in found[:1000] if name not in taken]) or "NAME"
     if field.setting == "segments":
         guess = ",".join(guess if name == field.name else name for name in config.segments)
     fix = "--set " + shlex.quote(f"{field.setting}={guess}")
@@ -155,56 +138,6 @@ def missing_hint(field: Field, found: Sequence[str], config: Config) -> str:
         f"There is no field `{field.name}`. Fields found: {shown}{more}. "
         f"Name the right one with {fix} {field.advice}"
     ).strip()
-
-
-def printable(name: str) -> str:
-    return name if name.isprintable() and len(name) <= 80 else ascii(name[:80])
-
-
-def _nearest(name: str, found: Sequence[str]) -> str | None:
-    by_key = {name_key(other): other for other in found if printable(other) == other}
-    close = difflib.get_close_matches(name_key(name), by_key, 1, 0.7)
-    return next(iter(named_like(name, by_key.values()) or map(by_key.get, close)), None)
-
-
-def named_like(name: str, paths: Iterable[str]) -> list[str]:
-    """Those that suggest a role or a name: by their last step, or else by any.
-
-    >>> named_like("score", ["risk.model", "risk.riskScore"]), named_like("timestamp", ["sentAt"])
-    (['risk.riskScore'], ['sentAt'])
-    """
-    usual = re.compile(USUAL_NAMES.get(name, re.escape(name_key(name))))
-    spellings = {path: (path, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", path)) for path in paths}
-
-    def matching(part: Callable[[str], str]) -> list[str]:
-        return [path for path, own in spellings.items() if any(usual.search(part(s)) for s in own)]
-
-    return matching(lambda path: name_key(path).rpartition(".")[2]) or matching(name_key)
-
-
-def name_key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
-
-
-def match_names(names: Iterable[str], found: Sequence[str]) -> dict[str, Match]:
-    """For each name, the column that it means or leads into, but for case and spaces."""
-    keys = [name_key(other) for other in found]
-    matched: dict[str, Match] = {}
-    for name in names:
-        if isinstance(name, Pattern):
-            matched |= {other: Match(other) for other in found if name.reaches(other)}
-            continue
-        for head, rest in reversed(cuts(name)):
-            same, key = [other for other in found if other == head], name_key(head)
-            same = same or [other for other, its in zip(found, keys, strict=True) if its == key]
-            if len(same) > 1 and not isinstance(name, Spare):
-                raise InputError(
-                    f"There are {len(same)} columns named `{head}`. Rename all but one."
-                )
-            if len(same) == 1:
-                matched[name] = Match(same[0], rest)
-                break
-    return matched
 
 
 def check_columns(

@@ -14,7 +14,8 @@ from monitor.events import values
 from monitor.events.batch import NO_VALUE, OTHER, VERSION, Text
 from monitor.events.buffers import only, to_mask, to_numpy
 from monitor.events.columns import Columns, Fault
-from monitor.events.fields import LISTS, Field, missing_hint, printable
+from monitor.events.fields import LISTS, Field, missing_hint
+from monitor.events.names import printable
 from monitor.events.reasons import ROUNDED_ID
 from monitor.events.timestamps import times
 from monitor.limits import MAX_CLOCK_SKEW, MAX_MAGNITUDE, MAX_NAME_LENGTH

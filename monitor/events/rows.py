@@ -29,7 +29,6 @@ from monitor.events.fields import (
     Sources,
     check_columns,
     in_tables,
-    match_names,
     may_be_regression,
     required,
     required_of_labels,
@@ -40,6 +39,7 @@ from monitor.events.fields import (
 from monitor.events.fingerprints import fingerprints
 from monitor.events.items import spread
 from monitor.events.models import by_model, model_name
+from monitor.events.names import match_names
 from monitor.events.paths import EACH
 from monitor.events.reader import ColumnReader, per_model
 from monitor.events.sources import claims

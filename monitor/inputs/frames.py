@@ -15,7 +15,7 @@ from monitor.errors import InputError
 from monitor.events.buffers import listed
 from monitor.events.columns import Columns
 from monitor.events.features.paths import Pattern
-from monitor.events.fields import name_key
+from monitor.events.names import name_key
 from monitor.events.paths import Found, cuts, follow, paths_in
 from monitor.events.values import UNREADABLE
 

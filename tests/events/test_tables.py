@@ -11,7 +11,7 @@ import pytest
 from monitor.config.settings import Config
 from monitor.errors import InputError
 from monitor.events.columns import Columns, interleave
-from monitor.events.fields import match_names
+from monitor.events.names import match_names
 from monitor.events.rows import Origin, table_to_batch, to_batch
 from monitor.events.timestamps import times
 from monitor.events.values import ids, numbers

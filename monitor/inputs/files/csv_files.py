@@ -15,7 +15,7 @@ import pyarrow.csv
 from monitor.arrays import Bools, Ints
 from monitor.events.buffers import contents, first_bytes, from_bytes, from_numpy, pieces, sizes
 from monitor.events.columns import Columns, Fault, Match
-from monitor.events.fields import match_names, name_key
+from monitor.events.names import match_names, name_key
 from monitor.events.paths import cuts
 from monitor.events.values import NUMBER, matches
 from monitor.inputs.files.stream import Part, RawRecords

@@ -25,11 +25,11 @@ from monitor.events.fields import (
     check_columns,
     in_tables,
     label_fields,
-    match_names,
     sources_of,
     wanted,
 )
 from monitor.events.fingerprints import seem_to_repeat
+from monitor.events.names import match_names
 from monitor.events.rows import Origin, to_batch
 from monitor.events.values import NUMBER
 from monitor.inputs.files.csv_files import read_csv

@@ -10,7 +10,7 @@ from monitor.arrays import Ints
 from monitor.errors import InputError
 from monitor.events.buffers import first_bytes, pieces
 from monitor.events.columns import Columns
-from monitor.events.fields import match_names
+from monitor.events.names import match_names
 from monitor.events.paths import paths_in
 from monitor.inputs.files.stream import Part, RawRecords, in_batches
 from monitor.inputs.json_format import JsonFormat

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from monitor.errors import InputError
 from monitor.events.columns import field_paths
-from monitor.events.fields import match_names
+from monitor.events.names import match_names
 from monitor.inputs.files.parquet import UNMEASURED_ROWS, table_parts, top_columns
 from monitor.inputs.files.stream import Part
 

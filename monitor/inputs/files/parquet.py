@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from monitor.arrays import Ints
 from monitor.events.buffers import sizes, to_numpy
 from monitor.events.columns import Columns, Match, field_paths
-from monitor.events.fields import match_names
+from monitor.events.names import match_names
 from monitor.events.paths import flat, like
 from monitor.events.values import as_bytes
 from monitor.inputs.files.stream import BATCH_ROWS, Part
