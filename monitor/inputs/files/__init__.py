@@ -1,4 +1,4 @@
-"""Events from files: CSV, JSON and Parquet, compressed or not, and from standard input."""
+"""Events from files: CSV, JSON, Parquet, ORC, Avro and Delta tables, and from standard input."""
 
 from monitor.inputs.files.read import read_files
 

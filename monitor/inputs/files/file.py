@@ -43,7 +43,6 @@ from monitor.inputs.files.stream import Part, file_blocks, lines, pipe_blocks
 
 log = logging.getLogger(__name__)
 
-# An array; an object that goes on past its first line; or two objects on that line.
 _JSON_OBJECTS = re.compile(
     rb"""\s* (
         \[ \s* [{\]]                                # An array,

@@ -20,10 +20,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def is_table(folder: Path) -> bool:
-    """Raises InputError for a kind of table that cannot be read."""
-    if (folder / "_delta_log").is_dir() or not folder.is_dir():
-        return folder.is_dir()
+def is_delta_table(folder: Path) -> bool:
+    """Raises InputError for another kind of table, which cannot be read."""
+    if not folder.is_dir():
+        return False
+    if (folder / "_delta_log").is_dir():
+        return True
     for kind, sign in (("an Iceberg", "metadata/*.metadata.json*"), ("a Hudi", ".hoodie")):
         if any(folder.glob(sign)):
             raise InputError(

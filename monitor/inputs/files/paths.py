@@ -31,7 +31,7 @@ _NO_DATA = re.compile(
 
 def expand(paths: Sequence[str]) -> list[Path]:
     """In the order given. A folder in the result is a Delta table."""
-    is_table = cache(lake.is_table)
+    is_table = cache(lake.is_delta_table)
 
     def walk(entries: list[Path], found: dict[tuple[int, int], Path]) -> None:
         for entry in entries:

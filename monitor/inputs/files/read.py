@@ -1,6 +1,7 @@
 """Reads all the files that the user named, each row once, and with few rejects or not at all."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -31,22 +32,25 @@ def read_files(
     `on_progress` is given the share of all bytes that has been read. Raises InputError, also
     after a file's last batch if too many of its rows were rejects.
     """
-    with TemporaryDirectory(prefix="monitor-files-") as copies:
-        local = [_fetched(path, Path(copies)) if "://" in path else path for path in paths]
+    with _on_disk(paths) as local:
         yield from _read(local, config, now, labels, on_progress)
 
 
 def fields_in_files(paths: Sequence[str], config: Config) -> list[str]:
     """The paths in the first rows of the first few files."""
-    with TemporaryDirectory(prefix="monitor-files-") as copies:
-        local = [
-            _fetched(path, Path(copies), _SAMPLED) if "://" in path else path for path in paths
-        ]
+    with _on_disk(paths, _SAMPLED) as local:
         files = (File(path, config, False, named=True) for path in expand(local)[:_SAMPLED])
         return [*dict.fromkeys(path for file in files for path in file.sample_fields())]
 
 
-def _fetched(address: str, folder: Path, most: int | None = None) -> str:
+@contextmanager
+def _on_disk(paths: Sequence[str], most: int | None = None) -> Iterator[list[str]]:
+    """The paths, with a temporary copy in place of each bucket: of `most` of its files, or all."""
+    with TemporaryDirectory(prefix="monitor-files-") as copies:
+        yield [_fetched(path, Path(copies), most) if "://" in path else path for path in paths]
+
+
+def _fetched(address: str, folder: Path, most: int | None) -> str:
     """The folder that a bucket's files have been copied to."""
     from monitor.inputs.files.places import Place  # Its library is slow to load.
 
@@ -75,16 +79,16 @@ def _read(
 
     originals = without_copies(listed, lambda path: files[path].batches(now, date_order))
     sizes = {path: 0 if str(path) == STDIN else path.stat().st_size for path in originals}
-    total, done, of_all = max(1, sum(sizes.values())), 0, Losses("The input")
+    total, done, losses = max(1, sum(sizes.values())), 0, list[Losses]()
     for path, size in sizes.items():
         file = files[path]
-        of_file = Losses(file.name, STRAY_REJECTS if len(sizes) > 1 else 0)
+        losses.append(of_file := Losses(file.name, STRAY_REJECTS if len(sizes) > 1 else 0))
         for batch in file.batches(now, date_order):
-            for losses in (of_file, of_all) if str(path) != STDIN else ():
-                losses.add(batch)
+            if str(path) != STDIN:
+                of_file.add(batch)
             yield batch
             on_progress((done + file.share_read * size) / total)
         of_file.judge()
         done += size
-    of_all.judge()
+    Losses.of_all("The input", losses).judge()
     on_progress(1.0)
