@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.arrays import Bools, Ints
+from monitor.arrays import Bools, Ints, ranges
 from monitor.config.settings import Config
 from monitor.events.buffers import from_numpy, only, to_mask
 from monitor.events.columns import Columns, Fault
@@ -43,7 +43,7 @@ def spread(
     alone = faulty | ~_is_a_batch(columns, lists, predictions, labels, config)
     counts = np.where(most > MAX_ITEMS, 1, np.maximum(most, alone))
     message = np.repeat(np.arange(columns.rows), counts)
-    place = np.arange(len(message)) - (counts.cumsum() - counts)[message]
+    place = ranges(np.zeros_like(counts), counts)
 
     def column_of(name: str) -> pa.Array:
         column = without_views(columns.values[name])

@@ -1,6 +1,6 @@
 """Why an event can be rejected. The names are the values of a Prometheus label."""
 
-from monitor.limits import MAX_MESSAGE_BYTES, MAX_MODELS, MAX_NAME_LENGTH, MAX_NESTING
+from monitor.limits import MAX_ITEMS, MAX_MESSAGE_BYTES, MAX_MODELS, MAX_NAME_LENGTH, MAX_NESTING
 
 TOMBSTONE = "tombstone"
 """The one reason that is no fault."""
@@ -24,7 +24,9 @@ REASONS: dict[str, str] = {
     "refused_schema": "The registry is up, and refuses or fails the schema that the message names.",
     "bad_schema": "The message names a schema that cannot be read.",
     "invalid_avro": "The message is not exactly one value of its Avro schema.",
-    "too_many_items": "The message has over 10,000 items or, in Avro, takes too long to read.",
+    "too_many_items": (
+        f"The message has over {MAX_ITEMS:,} items or, in Avro, takes too long to read."
+    ),
     "uneven_lists": "The lists that `[*]` goes through differ in length, so they cannot be paired.",
     "invalid_protobuf": "The message is not valid Protobuf.",
     "no_presence": "A proto3 field has no presence, so unset cannot be told from 0 or false.",

@@ -24,17 +24,18 @@ from monitor.events.values import UNREADABLE, matches
 from monitor.inputs.json_format import JsonFormat
 
 _BULK_BATCH, _BULK_AFTER = 5000, 100_000
-"""Batches of this size are a backlog, which is read in bulk after this many messages, unless
-their ids repeat."""
+"""Batches of this size are a backlog. Once this many messages have shown no id twice, a backlog is
+read without the ids that no setting names."""
 
 
 class Decoder:
     def __init__(self, config: Config) -> None:
         self._config = config
         labels = tuple(name for name, own in config.label_sources.items() if own.topics)
-        self._names = [tuple(wanted(config, labels=labels, bulk=bulk)) for bulk in (False, True)]
+        self._names = tuple(wanted(config, labels=labels))
+        self._bulk_names = tuple(wanted(config, labels=labels, bulk=True))
         self._json = cache(JsonFormat)
-        self._json(self._names[0])  # It may refuse a name.
+        self._json(self._names)  # It may refuse a name.
         self._messages_read = 0
         self._thinning = Thinning()
         self._registry = None
@@ -60,10 +61,11 @@ class Decoder:
         return to_batch(columns, origin, config, now)
 
     def columns(self, messages: Messages) -> Columns:
-        names = self._names[len(messages) > _BULK_BATCH and self._messages_read > _BULK_AFTER]
+        is_backlog = len(messages) > _BULK_BATCH and self._messages_read > _BULK_AFTER
+        names = self._bulk_names if is_backlog else self._names
         columns = self._read(messages, names)
         if self._messages_read <= _BULK_AFTER and seem_to_repeat(columns, self._config):
-            self._names[True] = self._names[False]
+            self._bulk_names = self._names
         self._messages_read += len(messages)
         outside = {n: self._outside(messages, n) for n in names if _is_outside(n)}
         outside = {name: own for name, own in outside.items() if not own.absent.all()}

@@ -40,8 +40,9 @@ def event_columns(events: Sequence[Event], names: Sequence[str]) -> Columns:
         values[name] = _from_values(column)
     for name in (name for name in names if name in absent or name not in values):
         top, rest = cuts(name)[0]
-        tops = [event.get(top, "{}") for event in events] if rest and top in found else []
-        if any(type(event.get(top)) in _TEXT for event in events if tops):
+        # The rest of the path may lie in JSON text. Any other value has none of it.
+        if rest and top in found and any(type(event.get(top)) in _TEXT for event in events):
+            tops = (event.get(top, "{}") for event in events)
             texts = [own if own is None or type(own) in _TEXT else "{}" for own in tops]
             inner = follow(_from_values(texts), rest)
             lifted = Found(values[name], absent[name]) if name in values else Found.nowhere(0)

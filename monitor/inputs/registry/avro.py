@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.arrays import Bools, Ints
+from monitor.arrays import Bools, Ints, ranges
 from monitor.events.buffers import from_bytes, from_numpy, only, sizes, slices, to_mask, to_numpy
 from monitor.events.columns import Columns, Fault
 from monitor.events.paths import INDEX, Found, cuts, follow, paths_in, pick
@@ -167,7 +167,7 @@ class _Walk:
                 at, left = self._item(node, rows[live], at, wanted, depth), left - 1
         if indexed:
             owner, start, count = map(np.concatenate, zip(*runs, strict=True))
-            place = np.arange(count.sum()) - (count.cumsum() - count).repeat(count)
+            place = ranges(np.zeros_like(count), count)
             starts = start.repeat(count) + place * (size or 0)
             self._list(node["items"], rows, owner.repeat(count), starts, indexed, depth)
         return after

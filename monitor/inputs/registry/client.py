@@ -112,11 +112,14 @@ class Client:
 
     def _find(self, key: Key) -> tuple[str, dict[str, str], _SchemaBody] | None:
         """A schema may be under another subject than the topic's, as when it is named by record."""
-        if isinstance(key.id, int) and key.id > _LARGEST_ID:
+        queries: list[dict[str, str]]
+        if isinstance(key.id, str):
+            path, queries = f"/schemas/guids/{key.id}", [{}]
+        elif key.id <= _LARGEST_ID:
+            path, queries = f"/schemas/ids/{key.id}", [{"subject": f"{key.topic}-value"}, {}]
+        else:
             return None
-        by_id = isinstance(key.id, int)
-        path = f"/schemas/{'ids' if by_id else 'guids'}/{key.id}"
-        for query in [{"subject": f"{key.topic}-value"}] * by_id + [{}]:
+        for query in queries:
             if answer := self._get(path, _SchemaBody, **query):
                 return path, query, answer
         return None
@@ -129,7 +132,8 @@ class Client:
         for reference in answer.references or ():
             if reference.name not in seen:
                 seen.add(reference.name)
-                subject = context * (not reference.subject.startswith(":.")) + reference.subject
+                subject = reference.subject
+                subject = subject if subject.startswith(":.") else context + subject
                 path = f"/subjects/{quote(subject, '')}/versions/{reference.version}"
                 if other := self._get(path, _SchemaBody, deleted="true", **form):
                     self._follow(other, form, found, seen)
