@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from monitor.alerts.alerting import AlertStatus
+from monitor.alerts.status import AlertStatus
 from monitor.config.settings import Config, Task
 from monitor.doubts import Context, find_doubts
 from monitor.doubts.checks import Grounds
