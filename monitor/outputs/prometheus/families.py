@@ -18,8 +18,6 @@ from monitor.limits import MAX_SERIES
 from monitor.time import SECOND, UNDATED
 
 PREFIX = "monitor_"
-_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
-"""All that the text format escapes in a label's value."""
 
 
 class FamilyCollector(Collector):
@@ -40,8 +38,9 @@ class LabelSet(NamedTuple):
 @lru_cache(MAX_SERIES)
 def label_set(**pairs: str) -> LabelSet:
     """Sorting and escaping labels is most of what a series costs, and they seldom change."""
-    text = ",".join(f'{name}="{pairs[name].translate(_ESCAPES)}"' for name in sorted(pairs))
-    return LabelSet(pairs, text and f"{{{text}}}")
+    metric = Metric("x", "", "gauge")
+    metric.add_sample("x", pairs, 0)
+    return LabelSet(pairs, _text(metric).split("\n")[-2].removeprefix("x").removesuffix(" 0.0"))
 
 
 @lru_cache(MAX_SERIES)
@@ -52,7 +51,11 @@ def _number(value: float) -> str:
 
 @cache
 def _heading(name: str, help: str) -> str:
-    return generate_latest(FamilyCollector(lambda: [_metric(name, help)])).decode()
+    return _text(_metric(name, help))
+
+
+def _text(metric: Metric) -> str:
+    return generate_latest(FamilyCollector(lambda: [metric])).decode()
 
 
 def _metric(name: str, help: str) -> Metric:
