@@ -26,10 +26,8 @@ def _only_frauds(context: Context, legit: Floats, frauds: Floats, silent: Floats
         return None
     cut = int(np.flatnonzero(legit).max(initial=-1)) + 1
     since = frauds[cut:].sum()
-    if (
-        since < (1 if context.policy.only_frauds else FEWEST_LABELS)
-        or silent[cut:].sum() <= since / 10
-    ):
+    fewest = 1 if context.policy.only_frauds else FEWEST_LABELS
+    if since < fewest or silent[cut:].sum() <= since / 10:
         return None
     if not cut:
         return ALWAYS
@@ -78,9 +76,8 @@ def misses_unseen(context: Context) -> Iterator[Grounds]:
     # From more misses than these, it can be told when they stop.
     misses = count[Outcome.FN].sum()
     bursts = dispersion(count[Outcome.TP], count.sum(axis=0))
-    if (misses >= FEWEST_LABELS * bursts and not waiting) or catches < LUCK * (
-        misses / 5 + bursts / 2
-    ):
+    enough_misses = misses >= FEWEST_LABELS * bursts and not waiting
+    if enough_misses or catches < LUCK * (misses / 5 + bursts / 2):
         return
     silent = count[Outcome.UNLABELLED_PASSED].sum() > catches / 10
     # On a topic that is joined upstream, a miss is not even an event until it is known.

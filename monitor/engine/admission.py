@@ -63,13 +63,8 @@ class Admission:
 
     def kept_as(self, series: Series) -> Series:
         """Versions keep coming, so one that has lost its place is pooled for good."""
-        if (
-            series.field == VERSION
-            and series.model in self._names.versions
-            and self.is_pooled(series)
-        ):
-            return series._replace(value=OTHER)
-        return series
+        is_version = series.field == VERSION and series.model in self._names.versions
+        return series._replace(value=OTHER) if is_version and self.is_pooled(series) else series
 
     def admit(self, batch: Batch, clock: int, reach: int) -> Batch:
         """Rejects events whose model has no place, and pools values and classes that have none.

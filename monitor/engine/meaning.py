@@ -9,6 +9,7 @@ from monitor.doubts.meaning import STALE_LABELS, Change, spoiled_by
 from monitor.engine.clocks import time_of
 from monitor.events.fields import source_key
 from monitor.events.messages import topic_of
+from monitor.events.reasons import TOMBSTONE
 from monitor.metrics.figures import Fact
 from monitor.state.schema import EngineState, Meaning, State
 from monitor.summaries.history import Span
@@ -186,7 +187,7 @@ def _rewind_unused(engine: EngineState, config: Config) -> None:
     """A wrong field name rejects a whole topic. Once it is put right, none of that is lost."""
     usable = set(map(topic_of, engine.clocks.predictions | engine.clocks.labels))
     _rewind(engine, set(config.kafka.topics) - usable)
-    rejected = sum(n for reason, n in engine.counts.rejected.items() if reason != "tombstone")
+    rejected = sum(n for reason, n in engine.counts.rejected.items() if reason != TOMBSTONE)
     if rejected and usable & set(config.kafka.topics):
         log.warning(
             "%d events were rejected under the earlier settings, and are not read again. "

@@ -98,9 +98,7 @@ def _forget(engine: EngineState, pieces: PieceStore, binary: set[str], since: in
             gone = np.full(len(rows), name not in _NOT_IN_THE_LEDGER)
             if "series" in rows.keys:
                 gone &= np.array([own.model in binary for own in rows.series])[rows["series"]]
-            if (
-                time := TABLES[name].keys[0] if TABLES[name].is_timeline else "bucket"
-            ) in rows.keys:
+            if (time := TABLES[name].time_key) in rows.keys:
                 gone &= rows[time] >= (since if since > UNDATED else -math.inf)
             if kept := concat([rows.take(~gone)]):
                 tables[name] = kept

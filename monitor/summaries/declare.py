@@ -22,6 +22,10 @@ class Horizon(NamedTuple):
     """No projection goes back further."""
     labelled_until: int
 
+    def judged_until(self, rows: Table) -> int:
+        """The watermark, or the last `time` of a model that has gone quiet, so its past stays."""
+        return min(self.progress.watermark, int(rows["time"].max()))
+
 
 Build = Callable[[Source], Table]
 Compact = Callable[[Table], Table]
@@ -47,6 +51,10 @@ class Declaration:
     thin: Compact | None = None
     taken: bool = False
     trend: bool = False
+
+    @property
+    def time_key(self) -> str:
+        return self.keys[0] if self.is_timeline else "bucket"
 
     def conformed(self, rows: Table) -> Table:
         """With the declared columns, in their order. Totals have no `bucket`."""

@@ -111,7 +111,7 @@ class Store:
             for model, part in _by_model(rows):
                 own = self._filed[name].setdefault(model, _Timeline())
                 own.total = own.total.plus(Summary({name: part}))
-                own.latest = max(own.latest, int(part[TABLES[name].keys[0]].max()))
+                own.latest = max(own.latest, int(part[TABLES[name].time_key].max()))
                 own.rows_added += len(part)
         return self._filed[name]
 

@@ -76,7 +76,7 @@ def _compact_suspects(rows: Table) -> Table:
 def _keep_suspects(rows: Table, horizon: Horizon) -> Table:
     """Once a day's predictions are all in, its top is settled."""
     now = horizon.progress.watermark
-    rows = since(rows, "time", min(now, int(rows["time"][-1])) - horizon.config.retention)
+    rows = since(rows, "time", horizon.judged_until(rows) - horizon.config.retention)
     top = among_top(rows)
     has_room = np.cumsum(~top[::-1])[::-1] <= _SPARE_FRAUDS
     return rows.take(top | has_room | (rows["time"] > now - _SETTLED_AFTER))

@@ -43,12 +43,8 @@ def _most_present(rows: Table) -> Table:
     return Table(rows.keys | {"codes": rows["codes"][:, usual]}, rows.sums, named)
 
 
-def _judged(rows: Table, horizon: Horizon) -> int:
-    return min(horizon.progress.watermark, int(rows["time"].max()))
-
-
 def _keep_sample(rows: Table, horizon: Horizon) -> Table:
-    time, judged = rows["time"], _judged(rows, horizon)
+    time, judged = rows["time"], horizon.judged_until(rows)
     dense_from = np.unique(time[time < judged] // PERIOD)[-DENSE_PERIODS - 1 :][:1]
     dense = time // PERIOD >= (dense_from[0] if len(dense_from) else time[0] // PERIOD)
     count = np.where(time // DAY >= (judged - _WHOLE_DAYS) // DAY, PER_DAY, _PER_OLD_DAY)
@@ -85,7 +81,7 @@ def _rows(sample: FeatureSample) -> Table:
 
 
 def _keep_whole_days(rows: Table, horizon: Horizon) -> Table:
-    return since(rows, "time", _judged(rows, horizon) - _WHOLE_DAYS)
+    return since(rows, "time", horizon.judged_until(rows) - _WHOLE_DAYS)
 
 
 def _compact_runs(rows: Table) -> Table:
@@ -138,7 +134,7 @@ def _compact_categories(rows: Table) -> Table:
 @timeline(
     ("time", "feature", "word"),
     (),
-    keep=lambda rows, horizon: since(rows, "time", _judged(rows, horizon) - _KEPT),
+    keep=lambda rows, horizon: since(rows, "time", horizon.judged_until(rows) - _KEPT),
     compact=_compact_categories,
 )
 def categories(source: Source) -> Table:

@@ -80,8 +80,7 @@ def segment_periods(source: Source) -> Table:
 
 
 def _keep_score_days(rows: Table, horizon: Horizon) -> Table:
-    judged = min(horizon.progress.watermark, int(rows["time"][-1]))
-    return since(rows, "time", (judged - KEPT) // DAY * DAY)
+    return since(rows, "time", (horizon.judged_until(rows) - KEPT) // DAY * DAY)
 
 
 @timeline(("time", "series", "bin"), ("weight", "weight2"), keep=_keep_score_days)
@@ -104,9 +103,7 @@ def score_days(source: Source) -> Table:
 
 
 def _keep_traffic(rows: Table, horizon: Horizon) -> Table:
-    return since(
-        rows, "time", min(horizon.progress.watermark, int(rows["time"][-1])) - _TRAFFIC_KEPT
-    )
+    return since(rows, "time", horizon.judged_until(rows) - _TRAFFIC_KEPT)
 
 
 @timeline(("time", "series"), ("events",), keep=_keep_traffic)
@@ -209,7 +206,7 @@ def _limit_window(rows: Table, horizon: Horizon) -> int:
     return parse_duration(horizon.config.for_model(rows.series[0].model).alerts.window)
 
 
-def _judged_until(rows: Table, horizon: Horizon) -> int:
+def _mature_until(rows: Table, horizon: Horizon) -> int:
     return min(horizon.progress.mature_until, int(rows["time"][-1]))
 
 
@@ -217,7 +214,7 @@ def still_needed(rows: Table, horizon: Horizon) -> Table:
     # The retention bounds what waits for a label feed that has stalled.
     oldest = horizon.progress.watermark - horizon.config.retention
     kept = max(KEPT, _limit_window(rows, horizon) + DAY)
-    return since(rows, "time", (max(_judged_until(rows, horizon), oldest) - kept) // DAY * DAY)
+    return since(rows, "time", (max(_mature_until(rows, horizon), oldest) - kept) // DAY * DAY)
 
 
 def _coarsened(rows: Table, period: int, before: int) -> Table:
