@@ -159,10 +159,9 @@ class Admission:
                 outvoted = earlier.get(model, 0) < min(QUORUM, seen[model].events)
                 usual = task if outvoted else names.tasks[model]
                 names.tasks[model] = self._config.for_model(model).task or usual
-        for model in names.tasks.keys() - names.models.held.keys():
-            del names.tasks[model]
-            names.classes.pop(model, None)
-            names.versions.pop(model, None)
+        for by_model in names.tasks, names.classes, names.versions:
+            for model in by_model.keys() - names.models.held.keys():
+                del by_model[model]
         room = MAX_SEGMENTS // max(self._real_models * len(self._config.segments), 1)
         for name, seen in claims.values:
             places = names.values.setdefault(name, Places())

@@ -107,3 +107,14 @@ def test_versions_share_their_models_projections():
     )
     assert without["projected"]["7d"]["recall"] == pytest.approx(0.8, abs=0.05)
     assert_same(with_versions["projected"], without["projected"])
+
+
+def test_a_model_that_comes_and_goes_within_a_batch_leaves_no_versions_behind(monkeypatch):
+    monkeypatch.setattr("monitor.engine.admission.MAX_MODELS", 1)
+    pipeline = Pipeline(make_config(VERSION))
+    rows = pd.DataFrame({"model": ["brief"] * 20 + ["next"] * 11, "build": "1", "score": 0.1})
+    rows = rows.assign(label=0, timestamp=START + WEEK * (rows.model == "next"))
+    feed(pipeline, rows[:30])
+    feed(pipeline, rows[30:])
+    state = pipeline.checkpoint()
+    assert (state.engine.counts.accepted, [*state.names.versions]) == (31, ["next"])
