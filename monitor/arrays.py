@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +14,11 @@ Floats = NDArray[np.float64]
 Hashes = NDArray[np.uint64]
 Ints = NDArray[np.signedinteger[Any]]
 
-_LANES = 4
+_LANES = 8
 """Adding to a sum has to wait for the addition before. So large groups get this many sums."""
 _LARGE_GROUP = 100
+_USUAL_ROWS = 2**18
+"""Few batches have more."""
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
@@ -27,12 +29,25 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
 
 def quotient(top: Array | float, bottom: Array | float, otherwise: float = 0.0) -> Floats:
     """For weights and factors, where having nothing to divide by has a meaning."""
-    some = bottom > 0
-    return np.where(some, top / np.where(some, bottom, 1.0), otherwise)
+    result = np.empty(np.broadcast(top, bottom).shape)
+    result.fill(otherwise)
+    return np.divide(top, bottom, out=result, where=bottom > 0)
 
 
 def total(values: Array, axis: int | tuple[int, ...]) -> Floats:
     return np.asarray(values.sum(axis=axis), float)
+
+
+def constant(value: float, rows: int) -> Array:
+    """A read-only column. Batches share it, since fresh memory costs more than most sums do."""
+    return _filled(value, max(rows, _USUAL_ROWS))[:rows]
+
+
+@lru_cache(16, typed=True)
+def _filled(value: float, rows: int) -> Array:
+    column = np.full(rows, value)
+    column.flags.writeable = False
+    return column
 
 
 def sum_into(shape: tuple[int, ...], cell: Ints, values: Array) -> Floats:
@@ -85,10 +100,11 @@ class Groups(NamedTuple):
         lanes, cell = 1, self.of_row
         if rows > _LARGE_GROUP * max(count, _LARGE_GROUP):
             lanes = _LANES
-            cell = cell + np.tile(count * np.arange(lanes), rows // lanes + 1)[:rows]
+            cell = np.tile(count * np.arange(lanes), rows // lanes + 1)[:rows]
+            cell += self.of_row
         sums = dict.fromkeys(map(id, columns.values()), np.zeros(count))
         for key, column in {id(column): column for column in columns.values()}.items():
-            if rows and (column[0] or column.any()):
+            if rows and (column[0] or column.max() or column.min()):
                 sums[key] = reduce(np.add, sum_into((lanes, count), cell, column))
         return {name: sums[id(column)] for name, column in columns.items()}
 
@@ -103,20 +119,21 @@ def group_rows(keys: Sequence[Array]) -> Groups:
         return Groups(np.zeros(0, np.intp), np.zeros(0, np.intp))
     # Keys are packed into one number, which is indexed directly while its range is small.
     small = 4 * rows + 1024
-    packed: Ints = np.zeros(rows, np.intp)
+    packed: Ints = np.zeros(0, np.intp)
     span = 1
     for key in keys:
         digit, base = _digits(key, small)
         if span * base >= 2**62:
             packed, example = _by_sorting(packed)
             span = len(example)
-        if base > 1:
-            if span > 1:
-                packed *= base
+        if base > 1 and span > 1:
+            packed *= base
             packed += digit
-            span *= base
+        elif base > 1:
+            packed = digit.astype(np.intp)
+        span *= base
     if span == 1:
-        return Groups(packed, np.array([rows - 1]))
+        return Groups(np.zeros(rows, np.intp), np.array([rows - 1]))
     return _by_sorting(packed) if span > small else _by_indexing(packed, span)
 
 
@@ -163,7 +180,9 @@ def ranks_within(groups: Array, values: Array) -> Ints:
 
 
 def _extremes(values: Array) -> tuple[int, int]:
-    """On the small tables that most calls bring, `min` and `max` take four times as long."""
+    """`min` and `max` take four times as long to start, but `argmin` copies what is read-only."""
+    if not values.flags.writeable:
+        return int(values.min()), int(values.max())
     return int(values[values.argmin()]), int(values[values.argmax()])
 
 
@@ -189,7 +208,7 @@ def _by_indexing(values: Ints, span: int) -> Groups:
         return Groups(values, example)
     number = np.empty(span, np.intp)
     number[used] = np.arange(len(used))
-    return Groups(number[values], example)
+    return Groups(number.take(values), example)
 
 
 def _by_sorting(values: Ints) -> Groups:

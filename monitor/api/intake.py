@@ -18,7 +18,8 @@ from monitor.inputs.frames import Event, copied, event_columns, lift_nested, to_
 from monitor.time import wall_clock
 
 BUFFERED_EVENTS = 16_384
-_ROWS_AT_ONCE = 2**17
+_ROWS_AT_ONCE = 2**16
+"""More outgrow the processor's cache, and the memory that the allocator keeps at hand."""
 
 
 class Intake:

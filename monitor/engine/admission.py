@@ -75,6 +75,8 @@ class Admission:
         def of_placed_models(task: Task, events: Events) -> Events:
             seen, models = claims.models[task], events.model
             verdicts = np.array([self._refusal(m, task, seen.get(m), clock) for m in models.names])
+            if not any(verdicts):
+                return events
             for reason in _HINTS.keys() & set(verdicts):
                 if refused := events.take((verdicts == reason)[models.codes]):
                     rejects.append(refused.rejected(reason, _HINTS[reason]))

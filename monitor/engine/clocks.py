@@ -49,7 +49,7 @@ def together(many: Iterable[Times]) -> Times:
 def clocks_of(batch: Batch) -> Clocks:
     clocks, known = Clocks(), []
     for events in batch.predictions.values():
-        events = events.take((events.offset != NO_OFFSET) & events.own_time)
+        events = events.take((events.offset != NO_OFFSET) & np.full(len(events), events.own_time))
         times = _votes(events)
         latest = {name: latest_of(times[rows]) for name, rows in by_partition(events)}
         own = Clocks(together(latest.values()), _earliest(times))
@@ -130,7 +130,8 @@ def _votes(rows: Rows) -> Ints:
     first = np.ones(len(rows), bool)
     first[1:] = (rows.offset[1:] != rows.offset[:-1]) | (rows.time[1:] != rows.time[:-1])
     first[1:] |= rows.partition.codes[1:] != rows.partition.codes[:-1]
-    return np.where(first & rows.own_time, rows.time, UNDATED)
+    first &= np.full(len(rows), rows.own_time)
+    return rows.time if first.all() else np.where(first, rows.time, UNDATED)
 
 
 def by_partition(rows: Rows) -> Iterator[tuple[str, Ints | slice]]:
@@ -151,7 +152,7 @@ def latest_of(times: Ints) -> Times:
 
 
 def _earliest(times: Ints) -> Times:
-    return latest_of(-times[times > UNDATED])
+    return latest_of(-(times if times.min(initial=0) > UNDATED else times[times > UNDATED]))
 
 
 def _time_in(partition: str, own: dict[str, Times], clocks: Clocks) -> int:

@@ -12,7 +12,7 @@ from monitor.summaries.summary import summarise
 
 MOST_EVENTS = 1_000_000
 MOST_BATCHES = 50
-_FEW = 4
+_FEW = 8
 """Batches that are not worth handing to another thread."""
 _UNDER_WAY = 2
 """Enough to keep the second core busy. Each holds a batch, or a summary as large."""

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from monitor.arrays import Array, Bools, Floats, Hashes, Ints
+from monitor.arrays import Array, Bools, Floats, Hashes, Ints, constant
 from monitor.config.settings import FEED, Task
 from monitor.events.buffers import from_numpy
 
@@ -66,7 +66,7 @@ class Text:
 
     @classmethod
     def repeat(cls, name: str, rows: int) -> Self:
-        return cls(np.zeros(rows, np.intp), (name,))
+        return cls(constant(0, rows), (name,))
 
     @classmethod
     def coded(cls, codes: Ints, names: Iterable[str]) -> Self:

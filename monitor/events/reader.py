@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.arrays import Array, Bools, Floats, Ints
+from monitor.arrays import Array, Bools, Floats, Ints, constant
 from monitor.config.settings import Config, ModelSettings
 from monitor.events import values
 from monitor.events.batch import NO_VALUE, OTHER, VERSION, Text
@@ -30,7 +30,7 @@ def per_model(config: Config, model: Text, setting: Callable[[ModelSettings], An
     """A setting for each row."""
     settings = np.array([setting(config.for_model(name)) for name in model.names])
     if (settings == settings[0]).all():
-        return np.full(len(model.codes), settings[0])
+        return constant(settings[0], len(model.codes))
     return settings[model.codes]
 
 
@@ -83,7 +83,7 @@ class ColumnReader:
     @cached_property
     def _no_numbers(self) -> values.Parsed:
         rows = self.columns.rows
-        return values.Parsed(np.full(rows, np.nan), np.ones(rows, bool), np.zeros(rows, bool))
+        return values.Parsed(constant(np.nan, rows), constant(True, rows), constant(False, rows))
 
     def parsed(self, name: str) -> values.Parsed:
         return self._once(values.numbers, name) if name in self.columns.values else self._no_numbers
@@ -220,6 +220,8 @@ class ColumnReader:
             f"machine's clock. A time with no zone is read as {self.config.timezone}: for local "
             "times, use --set timezone=Asia/Tokyo or the like."
         )
+        if time.max(initial=UNDATED) <= now:
+            return time
         future = time > now + MAX_CLOCK_SKEW
         self.reject(rows & future, "future_timestamp", hint)
         return np.where(future, UNDATED, np.minimum(time, now))

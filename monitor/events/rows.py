@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.arrays import Bools, Floats, Ints
+from monitor.arrays import Bools, Floats, Ints, constant
 from monitor.config.settings import OWN, Config, Task
 from monitor.events import binary, facts
 from monitor.events.batch import (
@@ -114,7 +114,8 @@ class _Validation:
         self.origin, self.config, self.fields, self.now = origin, config, config.fields, now
         self.decision = binary.read_decision(reader)
         self.scored = reader.has_value(self.fields.score) | (self.decision != UNANSWERED)
-        self.is_label: Bools = reader.good & np.any([*origin.labels.values()], axis=0)
+        offered = [constant(False, columns.rows), *origin.labels.values()]
+        self.is_label: Bools = reader.good & np.any(offered, axis=0)
         if (self.is_label & origin.predictions).any():
             predicts = self.scored | reader.has_value(self.fields.prediction)
             self.is_label &= ~(predicts & origin.predictions)
@@ -219,7 +220,7 @@ class _Validation:
     def _weight(self, rows: Bools, model: Text) -> Floats:
         reader, name = self.reader, self.fields.weight
         if name not in reader.columns.values:
-            return np.ones(len(rows))
+            return constant(1.0, len(rows))
         weight = np.where(reader.parsed(name).empty, 1.0, reader.number(rows, "weight", model))
         reader.reject(rows & ~(weight >= 0), "bad_weight", f"`{name}` is negative or NaN.")
         return weight
@@ -253,7 +254,7 @@ class _Validation:
             truth=truth.astype(np.intp),
             amount=binary.in_one_currency(reader, rows, amount),
             entity=read_entity(reader),
-            sign=np.ones(len(rows)),
+            sign=constant(1.0, len(rows)),
             label_time=common["time"],
             id=ids,
             fingerprint=fingerprints(reader, score, common["time"]),

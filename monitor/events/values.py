@@ -56,6 +56,8 @@ def as_bytes(column: pa.Array) -> pa.Array:
 
 def distinct(column: pa.Array) -> Distinct:
     """Each row's index into the column's values: trimmed, "" for null, None if not text."""
+    if pa.types.is_boolean(column.type):
+        return to_numpy(column.cast(pa.int8()), np.int8, 2).astype(np.intp), ["false", "true", ""]
     if not pa.types.is_dictionary(column.type):
         plain = pa.types.is_primitive(column.type) and not pa.types.is_float16(column.type)
         column = (column if plain else as_bytes(column)).dictionary_encode()

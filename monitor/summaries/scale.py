@@ -24,7 +24,7 @@ def code_of(score: Floats) -> Ints:
     >>> bool(all(np.diff(codes) > 0) and all(score_of(codes) == scores))
     True
     """
-    size = np.minimum(np.abs(score), _LARGEST)
+    size = np.abs(score).clip(0, _LARGEST)
     code = size.view(np.int64)
     high = np.flatnonzero(size > 0.5)
     mirrored = 2 * _HALF - np.maximum(1 - size[high], _NEAREST_TO_ONE).view(np.int64)

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from monitor.arrays import Array, Bools, Floats, Groups, Ints, group_rows
+from monitor.arrays import Array, Bools, Floats, Groups, Ints, constant, group_rows
 from monitor.config.settings import Config
 from monitor.events.batch import Batch, BinaryEvents, Events, Text, Truth
 from monitor.events.policy import Policy
@@ -94,15 +94,15 @@ class Source:
                 "above": events.score >= self.thresholds(events),
             }
         score = np.where(unscored, 0, events.score) if unscored.any() else events.score
-        error = np.minimum(np.abs(score - (events.truth == Truth.FRAUD)), 1)
-        weight = self.moments["weight"]
+        error = np.abs(score - (events.truth == Truth.FRAUD)).clip(0, 1)
+        count, weight = self.moments["events"], self.moments["weight"]
         sums = {
-            "unpriced_events": _signed(np.isnan(events.amount), events),
-            "decided": _signed(np.broadcast_to(events.decided, len(events)), events),
+            "unpriced_events": _masked(count, np.isnan(events.amount)),
+            "decided": _masked(count, np.asarray(events.decided)),
             "score": weight * score,
             "margin": self.margin,
             "squared_error": weight * error * error,
-            "log_loss": weight * -np.log(np.maximum(1 - error, _SMALLEST_LIKELIHOOD)),
+            "log_loss": weight * -np.log((1 - error).clip(_SMALLEST_LIKELIHOOD, 1)),
         }
         cells = self.cells(events, keys, self.moments | sums)
         model = cells.example.model
@@ -165,8 +165,11 @@ class Source:
         return np.array([self.config.for_model(m).score_scale == "raw" for m in events.model.names])
 
 
-def _signed(counts: Bools, events: BinaryEvents) -> Array:
-    return events.sign * counts if counts.any() else counts
+def _masked(values: Array, kept: Bools) -> Array:
+    """0 in the other rows."""
+    if kept.all():
+        return values
+    return values * kept if kept.any() else constant(False, len(values))
 
 
 def _logit(score: Floats) -> Floats:
@@ -190,7 +193,7 @@ def moments(weight: Floats, sign: Floats | float, amount: Floats) -> dict[str, A
         "events": weight if plain else np.broadcast_to(sign, weight.shape),
         "weight": signed,
         "amount": weighted,
-        "unpriced": times(missing, signed),
+        "unpriced": _masked(signed, missing),
         "weight2": times(signed, weight),
         "weight2_amount": weight2_amount,
         "amount2": weight2_amount * amount,

@@ -21,7 +21,7 @@ class Summary:
     tables: dict[str, Table] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Table:
-        return self.tables.get(name, Table())
+        return self.tables[name] if name in self.tables else Table()
 
     @cached_property
     def rows(self) -> int:
@@ -84,7 +84,9 @@ def summarise(source: Source, names: Collection[str] = TABLES.keys()) -> Summary
 
 def merge(summaries: Iterable[Summary]) -> Summary:
     parts = list(summaries)
-    tables = {name: merged_table(name, (part[name] for part in parts)) for name in TABLES}
+    present = {name for part in parts for name in part.tables}
+    names = (name for name in TABLES if name in present)
+    tables = {name: merged_table(name, (part[name] for part in parts)) for name in names}
     return Summary({name: rows for name, rows in tables.items() if rows})
 
 

@@ -35,7 +35,9 @@ class Table:
     two dimensions has a name for each of its columns instead."""
 
     def __len__(self) -> int:
-        return len(next(iter(self.keys.values()), ()))
+        for column in self.keys.values():
+            return len(column)
+        return 0
 
     def __getitem__(self, column: str) -> Array:
         return self.keys[column] if column in self.keys else self.sums[column]
