@@ -122,7 +122,7 @@ def _bin_openings(low: Ints, high: Ints, sizes: Ints, budget: Ints) -> Bools:
 
 def _nth_from(marked: Bools, rows: Ints, steps: Ints) -> Ints:
     """From each row, the marked row so many further on or back, or else the table's end."""
-    marks = np.append(np.flatnonzero(marked), len(marked))
+    marks = np.flatnonzero(np.append(marked, True))
     return marks.take(marks.searchsorted(rows) + steps, mode="clip")
 
 
@@ -135,7 +135,12 @@ def _fitting_level(joins_at: Ints, sizes: Ints, budget: Ints) -> Ints:
 
 
 def _bit_length(values: Ints) -> Ints:
-    """Without a sign. With no two neighbouring bits set, a float cannot round up to one more."""
+    """From a float's exponent. With no two neighbouring bits set, it cannot round up to one more.
+
+    >>> _bit_length(np.array([0, 1, 255, 256, 2**63 - 1, -1, -(2**63)])).tolist()
+    [0, 1, 8, 9, 63, 64, 64]
+    """
     bits = values.view(np.uint64)
-    length: Ints = np.frexp((bits & ~(bits >> 1)).astype(float))[1]
+    rounded = (bits & ~(bits >> 1)).view(np.int64).astype(float)
+    length: Ints = ((rounded.view(np.uint64) >> 52).view(np.int64) - 1022).clip(0, 64)
     return length
