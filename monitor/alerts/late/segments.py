@@ -64,17 +64,19 @@ def responsible_segment(
     kept = np.arange(len(run)) < SEGMENT_MATURITIES * (triangle.lags - 2)
     if not table or not (reference & kept).any():
         return None
-    (missed, usual_missed, variance), (caught, usual_caught, more) = (
-        _shares(_by_row(table, triangle, kind), field, run, reference & kept)
-        for kind in (Count.MISSED, Count.CAUGHT)
-    )
+    misses, catches = (_by_row(table, triangle, kind) for kind in (Count.MISSED, Count.CAUGHT))
+    missed, usual_missed, variance = _shares(misses, field, run, reference & kept)
+    caught, usual_caught, more = _shares(catches, field, run, reference & kept)
     usual_odds, odds = ratio(usual_missed, usual_caught), ratio(missed, caught)
     # A version has no past, so it is held against those beside it.
     usual_odds[versions] = 1
+    # One that has never had a catch has no odds to go by, and is due its usual share of the misses.
+    due = _within(np.where(never := caught == 0, usual_missed, usual_odds * caught), field)
+    had_misses = misses @ (reference & kept) > 0
+    usual_odds[never], odds[never] = np.where(had_misses & ~versions, np.inf, 1)[never], np.inf
     decided = (
         np.bincount(field, np.abs(np.nan_to_num(usual_missed - usual_caught)))[field] > _DECIDED
     )
-    due = _within(usual_odds * caught, field)
     outgrown = (missed > due) & (due > 0) & ~decided
     evidence = np.nan_to_num(ratio(np.where(outgrown, divergence(missed, due), 0), variance + more))
     # Its odds must have moved at least twice as far as those of the rest.

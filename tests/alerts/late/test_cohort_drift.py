@@ -64,6 +64,17 @@ def test_a_segment_is_named_with_its_own_figures():
     assert [episode.segment for episode in everywhere.episodes("recall_drop")] == [None]
 
 
+def test_a_new_segment_in_which_nothing_is_caught_is_named():
+    events = stream(change_day=40, drop=1, drop_in="B")
+    new = (events.segment == 1) & (events.time >= day(40)) & ~events.flagged
+    events = replace(
+        events, segment=np.where(new, 1, np.where(events.segment == 1, 0, events.segment))
+    )
+    (episode,) = report(events, 55, segments=["region"]).episodes("recall_drop")
+    assert episode.segment == Series("default", "region", "B")
+    assert (episode.baseline, episode.current) == pytest.approx((0.8, 0), abs=0.05)
+
+
 def test_larger_amounts_raise_cost_and_not_recall():
     (episode,) = report(stream(change_day=40, amounts=2), 55).episodes(*DRIFT)
     assert episode.alert == "cost_rise"
