@@ -52,17 +52,26 @@ def read_score(reader: ColumnReader, rows: Bools, model: Text, decision: Ints) -
     wrong scale, under which the others would be misread."""
     score = reader.number(rows, "score", model, optional=decision != UNANSWERED)
     bounded = rows & per_model(reader.config, model, lambda m: m.score_scale == "probability")
-    below, above = bounded & (score < 0), bounded & (score > 1)
-    advice = (
-        "For logits or another scale, use --set score_scale=raw --set threshold=NUMBER; if lower "
-        "means fraud, add --set multiply.score=-1."
-        if np.count_nonzero(below) * 10 > np.count_nonzero(above)  # More than a stray -1.
-        else "For scores from 0 to 100, use --set multiply.score=0.01; up to 1,000, 0.001. A "
-        "scale with no top needs --set score_scale=raw --set threshold=NUMBER."
-    )
-    hint = f"`{reader.config.fields.score}` is outside 0 to 1. {advice}"
-    reader.reject(below | above, "score_out_of_range", hint)
+    if (outside := bounded & ((score < 0) | (score > 1))).any():
+        config = reader.config
+        prefixes = np.array([f"models.{m}." if m in config.models else "" for m in model.names])
+        for prefix in np.unique(prefixes):
+            own = outside & (prefixes == prefix)[model.codes]
+            hint = f"`{config.fields.score}` is outside 0 to 1. {_rescaling(score[own], prefix)}"
+            reader.reject(own, "score_out_of_range", hint)
     return score
+
+
+def _rescaling(outside: Floats, prefix: str) -> str:
+    """Advice, in the keys of the model's own section if it has one."""
+    raw = f"--set {prefix}score_scale=raw --set {prefix}threshold=NUMBER"
+    multiply = f"--set {prefix}multiply.score"
+    if np.count_nonzero(outside < 0) * 10 > np.count_nonzero(outside > 1):  # More than a stray -1.
+        return f"For logits or another scale, use {raw}; if lower means fraud, add {multiply}=-1."
+    return (
+        f"For scores from 0 to 100, use {multiply}=0.01; up to 1,000, 0.001. A scale with no top "
+        f"needs {raw}."
+    )
 
 
 def read_flagged(

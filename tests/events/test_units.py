@@ -52,6 +52,12 @@ def test_the_hint_for_scores_to_100_is_not_the_one_for_logits():
     assert "logit" not in reject.hint
 
 
+def test_the_hint_for_a_shadows_scores_names_its_own_key():
+    messages = scored(57, model="rival") + scored(0.57, model="live")
+    (reject,) = decode(messages, models={"rival": {"shadow": True}}).rejects
+    assert "--set models.rival.multiply.score=0.01" in reject.hint
+
+
 @pytest.mark.parametrize(
     "value",
     [
