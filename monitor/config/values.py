@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, SerializationInfo
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    SerializationInfo,
+    TypeAdapter,
+)
 
 from monitor.time import format_duration, parse_duration, time_zone
 
@@ -25,7 +32,10 @@ def _window(name: str) -> str:
 def _by_alert(value: object) -> object:
     if isinstance(value, dict):
         return value
-    return dict.fromkeys(get_args(DriftAlert), value) if value else {}
+    if not value:
+        return {}
+    # Checked before it is copied, so that a bad time is one error.
+    return dict.fromkeys(get_args(DriftAlert), TypeAdapter(LocalTime).validate_python(value))
 
 
 def _zone(name: str) -> str:

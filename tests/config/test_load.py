@@ -137,3 +137,8 @@ def test_a_key_that_an_item_of_a_list_lacks_is_named():
 def test_a_secret_in_a_variable_is_never_read_as_yaml(monkeypatch):
     monkeypatch.setenv("MONITOR_KAFKA__OPTIONS__SASL_OAUTHBEARER_CLIENT_SECRET", "{x7]")
     assert load_config().kafka.options == {"sasl_oauthbearer_client_secret": "{x7]"}
+
+
+def test_a_bad_time_for_all_alerts_is_one_error():
+    with pytest.raises(ConfigError, match=r"\Aalerts.baseline_from: [^\n]*\Z"):
+        make_config({"alerts": {"baseline_from": "soon"}, "models": {"rival": {"shadow": True}}})
