@@ -41,11 +41,11 @@ class Projection:
     def allowing_for(self, odds: float) -> "Projection":
         """With intervals that also hold if there are so many misses for each catch. What unknown
         misses would cost is not projected."""
-        former = 1 / (1 + odds)
-        if not (self.recall and self.recall_interval and former < self.recall):
+        lower, upper = self.recall_interval or (0, 0)
+        former, present = 1 / (1 + odds), self.recall or lower
+        if not (self.recall_interval and former < present):
             return self
-        lower, upper = self.recall_interval
-        wider = lower * former / self.recall, upper
+        wider = lower * former / present, upper
         return replace(
             self, recall_interval=wider, cost_per_event=None, cost_per_event_interval=None
         )

@@ -83,10 +83,6 @@ class TaskView:
         self.former_odds = former_odds
         """Misses for each catch before a dip in them that nothing explains, or else 0."""
 
-    def seen_as(self, kind: type["V"]) -> "V":
-        doubted = [Fact(facts) for facts in self.doubted.tolist()]
-        return kind(self._summary, self.series, self.config, self.final, doubted)
-
     def table(self, name: str) -> Table:
         """The rows of this view's series, whose key `series` then indexes `self.series`."""
         if name not in self._tables:
@@ -141,7 +137,6 @@ class TaskView:
         return np.where(lacking, np.nan, value)
 
 
-V = TypeVar("V", bound=TaskView)
 F = TypeVar("F", bound=Callable[..., Any])
 
 

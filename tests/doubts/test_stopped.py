@@ -287,6 +287,26 @@ def test_intervals_hold_a_loss_that_cannot_be_told_from_less_fraud():
     assert whole["misses_unexplained"] is projected["cost_per_event"] is None
 
 
+def test_bounds_hold_such_a_loss_where_some_events_are_declined():
+    feeds = simulate(delay=three_days)
+    declined = feeds.score > 0.995
+    feeds = feeds.without(declined)
+    thinned = feeds.without(feeds.misses & (feeds.label_id % 2 == 0), 30)
+    words = np.select([declined, feeds.flagged], ["decline", "review"], "approve")
+    rules = {"approve": "passed", "review": "reviewed", "decline": "blocked"}
+    settings = LEGIT | {"labels": {"unlabelled": "legit"}, "decisions": rules, "threshold": 0.5}
+    monitor = Monitor(settings)
+    monitor.update_labels(thinned.labels(0, 75))
+    monitor.update_many(thinned.predictions() | {"decision": words})
+    month = final(report := monitor.report(), "30d")
+    monitor.close()
+    recall = feeds.recall(month)
+    assert month["recall_bounds"][0] < recall
+    assert month["model_alone"]["recall_bounds"][0] < recall
+    assert model_of(report)["projected"]["30d"]["recall_interval"][0] < recall
+    assert month["cost_bounds"][1] - month["cost_bounds"][0] >= month["misses_unexplained"] > 0
+
+
 def test_a_feed_that_stops_after_the_model_has_improved_is_not_taken_for_more_of_that():
     feeds = simulate(days=125, then=0.85, change_day=100, delay=weeks)
     report = feeds.without(feeds.misses, 115).report(125, LEGIT | {"maturity": "90d"})

@@ -116,6 +116,12 @@ def fraud_bps(view: BinaryView, sums: Sums) -> Value:
 class _Alone(BinaryView):
     """The same events, flagged where their score reaches the threshold."""
 
+    def __init__(self, view: BinaryView) -> None:
+        doubted = [Fact(facts) for facts in view.doubted.tolist()]
+        super().__init__(view._summary, view.series, view.config, view.final, doubted)
+        # The same frauds are hidden whoever decides, and the former odds are production's.
+        self.unreported = view.unreported
+
     @cached_property
     def outcomes(self) -> Table:
         table, threshold = self.counted("decisions"), code_of(np.array([self.settings.threshold]))
@@ -129,7 +135,7 @@ def _alone(view: BinaryView) -> _Alone | None:
     """None where the plain figures are the model's own already, or it has no say."""
     if view.settings.shadow or not view.settings.has_threshold or not _has_decisions(view):
         return None
-    return view.seen_as(_Alone) if view.table("decisions")["scored"].any() else None
+    return _Alone(view) if view.table("decisions")["scored"].any() else None
 
 
 @BINARY.figure("number", path="model_alone.threshold", rests_on=Fact.NONE)

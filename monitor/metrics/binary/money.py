@@ -50,6 +50,17 @@ def known_cost(view: BinaryView) -> Floats:
     )
 
 
+def _cost_of_misses(view: BinaryView, weight: Floats) -> Floats:
+    """Of so many with the typical amount."""
+    of_legit, of_fraud = view.typical_amounts[:, LABELLED].T
+    typical = np.where(np.isnan(of_fraud), of_legit, of_fraud)
+    return charge(_prices(view)[FN], weight, weight * typical)
+
+
+def _unreported_cost(view: BinaryView) -> Floats:
+    return np.where(view.unreported > 0, _cost_of_misses(view, view.unreported), 0)
+
+
 def squared_costs(view: BinaryView) -> Floats:
     squares = np.zeros(len(view.series))
     for cell, price in _prices(view).items():
@@ -81,7 +92,8 @@ def cost_bounds(view: BinaryView) -> Interval:
         known_cost(view) + _charged(view, price, Truth.WITHHELD, FLAGGED)
         for price in definitions.flagged_prices(view.settings.cost)
     )
-    return view.if_blocking(least, most + _charged(view, _prices(view)[FN], Truth.WITHHELD, PASSED))
+    misses = _charged(view, _prices(view)[FN], Truth.WITHHELD, PASSED) + _unreported_cost(view)
+    return view.if_blocking(least, most + misses)
 
 
 @BINARY.figure("money", per_segment=True)
@@ -102,15 +114,11 @@ def cost_per_event_interval(view: BinaryView) -> Interval:
     """The 95% interval of the cost per event."""
     squares = squared_costs(view)
     weight2 = view.sums["weight2"][:, LABELLED].sum(axis=(1, 2))
-    of_legit, of_fraud = view.typical_amounts[:, LABELLED].T
-    typical = np.where(np.isnan(of_fraud), of_legit, of_fraud)
-    weight = ratio(weight2, view.labelled)
-    one_miss = charge(_prices(view)[FN], weight, weight * typical)
+    one_miss = _cost_of_misses(view, ratio(weight2, view.labelled))
     lower, upper = view.dispersion().cost_interval(
         known_cost(view), squares, view.labelled, one_miss
     )
-    unreported = np.where(view.unreported > 0, view.unreported * ratio(one_miss, weight), 0)
-    return lower, upper + ratio(unreported, view.labelled)
+    return lower, upper + ratio(_unreported_cost(view), view.labelled)
 
 
 @BINARY.figure(rests_on=Fact.FRAUDS | Fact.FLAGS | Fact.AMOUNTS)
