@@ -20,6 +20,7 @@ DECISIVE = 50.0
 """Log-likelihood ratios are cut off here, which keeps their running sums precise."""
 _RUN = 12
 """The product of so many likelihood ratios is within a float's range."""
+_SO_FAR = np.tri(_RUN)
 
 
 class Family(NamedTuple):
@@ -71,7 +72,7 @@ def shiryaev_roberts(start: Floats, ratios: Floats, chance: Floats) -> Floats:
     for own, values in zip(runs, (ratios, chance), strict=True):
         own.reshape(-1, *start.shape)[:periods] = values
     # Sums of logarithms are slow. So each run is summed plainly, as if it began at 0,
-    so_far = np.tri(length)
+    so_far = _SO_FAR[:length, :length]
     walk = so_far @ steps
     within = np.log(so_far @ ((chances + 1e-30) * np.exp(steps - walk)))
     # and only what one run hands on to the next is summed in logarithms.

@@ -67,7 +67,8 @@ class Claims:
 
 
 def usage_of(column: Text, time: Ints, exempt: tuple[str, ...] = ALWAYS_PLACED) -> Seen:
-    counts = dict(zip(column.names, np.bincount(column.codes).tolist(), strict=False))
+    sizes = np.bincount(column.codes).tolist() if len(column.names) > 1 else [len(time)]
+    counts = dict(zip(column.names, sizes, strict=False))
     first, last = column.largest(-time), column.largest(time)
     needing = (name for name in last if name not in exempt)
     return {name: Usage(last[name], counts[name], -first[name]) for name in needing}

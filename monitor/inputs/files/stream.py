@@ -7,6 +7,7 @@ import os
 import select
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -72,12 +73,15 @@ def file_blocks(file: io.BufferedReader, encoding: str | None) -> Iterator[bytes
         text = io.TextIOWrapper(file, encoding or json.detect_encoding(start), "surrogateescape")
     except LookupError as error:
         raise ConfigError(f"files.encoding: {error}. Try utf-8, utf-16 or cp1252.") from error
+    encode = partial(str.encode, errors="surrogateescape")
     with text:
         # Small pieces are decoded within the processor's cache.
         step = min(BLOCK_BYTES, 2**16)
-        encoded = iter(lambda: text.read(step).encode(errors="surrogateescape"), b"")
-        while block := b"".join(islice(encoded, BLOCK_BYTES // step)):
-            yield block.removeprefix(codecs.BOM_UTF8)
+        encoded = iter(lambda: encode(text.read(step)), b"")
+        while parts := [*islice(encoded, BLOCK_BYTES // step)]:
+            # After a block that ends with its line, the next need not be copied to join its rest.
+            parts.append(encode(text.readline(step)))
+            yield b"".join(parts).removeprefix(codecs.BOM_UTF8)
 
 
 def is_plain_text(start: bytes) -> bool:

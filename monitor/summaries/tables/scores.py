@@ -70,7 +70,7 @@ def segment_scores(source: Source) -> Table:
 
 
 def _histograms(source: Source, kinds: slice) -> Table:
-    if not (events := source.batch.binary):
+    if not (events := source.batch.binary) or not series_of(events)[kinds]:
         return Table()
     code, buckets = _codes(events), source.binary_buckets
     starts, piece = np.unique(source.piece(events.time[buckets.example]), return_inverse=True)
