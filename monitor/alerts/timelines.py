@@ -53,7 +53,7 @@ class Cells(dict[str, Floats]):
         return sums
 
     def summed(self, hours: Bools) -> Floats:
-        return hours.astype(float) @ np.array([self[name] for name in AMOUNTS])
+        return np.array([hours.astype(float) @ self[name] for name in AMOUNTS])
 
 
 class Release(NamedTuple):

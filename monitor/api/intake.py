@@ -55,11 +55,11 @@ class Intake:
         first = Columns.from_table(table.slice(0, _ROWS_AT_ONCE), names)
         found = partial(first.fields_in, 0)
         check_columns(first.values, found, self._config, labels=self._labels)
-        now = wall_clock()
+        now = np.full(first.rows, wall_clock())
         for start in range(0, len(table), _ROWS_AT_ONCE):
             part = Columns.from_table(table.slice(start, _ROWS_AT_ONCE), names) if start else first
             # A gap in a column of times is rejected: as now, it would end every window today.
-            times = None if self._timestamp in first.values else np.full(part.rows, now)
+            times = None if self._timestamp in first.values else now[: part.rows]
             yield self._decode(part.having(first.values), times)
 
     def _decode(self, columns: Columns, times: Ints | None) -> Batch:

@@ -192,7 +192,7 @@ def test_ids_and_free_text_are_kept_nowhere():
     for start in range(0, 400, 50):
         watch.update_many(part := frame[start : start + 50])
         batch = screen(decode(part.to_dict("records"), **settings))
-        sent.append(codec.decode(pack(batch, {}, make_config(settings))[0].contents, Payload))
+        sent.append(codec.decode(pack(batch, {}, make_config(settings), {})[0].contents, Payload))
     for kept in pickle.dumps(watch), pickle.dumps(sent), json.dumps(watch.report()).encode():
         assert b"open" in kept
         assert b"secret" not in kept
