@@ -1,6 +1,6 @@
 """How a check is declared. The gauge's series and the reference page follow from it."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -90,27 +90,38 @@ class Check(NamedTuple):
     spoils: Fact
     tasks: tuple[Task, ...]
     refuses: bool
+    needs_events: bool
+    """It has nothing to say of a model until one of its events has been counted."""
+    any_period: bool
+    """It can judge a period that is no window, later on: it reads nothing that changes."""
 
 
 CHECKS: list[Check] = []
 
 
 def check(
-    spoils: Fact, *, tasks: tuple[Task, ...] = ("binary",), refuses: bool = False
+    spoils: Fact,
+    *,
+    tasks: tuple[Task, ...] = ("binary",),
+    refuses: bool = False,
+    needs_events: bool = True,
+    any_period: bool = False,
 ) -> Callable[[Find], Find]:
     """The function's name is the doubt's reason, and its docstring the meaning."""
 
     def declare(find: Find) -> Find:
-        CHECKS.append(Check(find.__name__, help_of(find), find, spoils, tasks, refuses))
+        reason, meaning = find.__name__, help_of(find)
+        CHECKS.append(
+            Check(reason, meaning, find, spoils, tasks, refuses, needs_events, any_period)
+        )
         return find
 
     return declare
 
 
-def find_doubts(context: Context, only: Collection[str] | None = None) -> Iterator[Doubt]:
+def find_doubts(context: Context, checks: Iterable[Check] = CHECKS) -> Iterator[Doubt]:
     counted = bool(context.over_time(TASKS[context.task].table))
-    wanted = (own for own in CHECKS if only is None or own.reason in only)
-    for each in (own for own in wanted if counted or own.reason == "events_rejected"):
+    for each in (own for own in checks if counted or not own.needs_events):
         for found in each.find(context) if context.task in each.tasks else ():
             yield Doubt(
                 model=context.model,

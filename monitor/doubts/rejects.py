@@ -1,6 +1,7 @@
 """Rejects that take so much of a period that what is left may not stand for it."""
 
 from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,11 +39,17 @@ _SETTINGS = {
 
 Sum = Callable[[int, int], float]
 """Over the buckets that start in a period."""
-Loss = tuple[str, float, float]
-"""What was lost, how many, and how many were kept."""
 
 
-@check(Fact.EVENTS, tasks=tuple(TASKS))
+class _Loss(NamedTuple):
+    what: str
+    lost: float
+    kept: float
+    column: str = "events"
+    """Of the rejects: the one that tells which reason is most to blame."""
+
+
+@check(Fact.EVENTS, tasks=tuple(TASKS), needs_events=False, any_period=True)
 def events_rejected(context: Context) -> Iterator[Grounds]:
     """Rejects take a tenth of a window's events or frauds, or stray decisions of its flags."""
     own, nameless = (_rejects(context, model, labels=False) for model in (context.model, ""))
@@ -61,18 +68,18 @@ def events_rejected(context: Context) -> Iterator[Grounds]:
         shadow = context.config.labels and context.config.for_model(context.model).shadow
         lacking = (_fewer_than_production if shadow else _unmatched)(context, frauds)
 
-        def losses(*span: int) -> Iterator[Loss]:
+        def losses(*span: int) -> Iterator[_Loss]:
             # What cannot be read names no model, so each bears a part by its traffic.
             part = kept(*span) / kept_by_all(*span) if kept_by_all(*span) else 1
-            yield "events", lost(*span) + part * lost_by_any(*span), kept(*span)
-            yield "frauds", lost_frauds(*span), frauds(*span)
-            yield "likely frauds", min(lost(*span), lacking(*span)), frauds(*span)
-            yield "events that may have been flagged", strays(*span), flagged(*span)
+            yield _Loss("events", lost(*span) + part * lost_by_any(*span), kept(*span))
+            yield _Loss("frauds", lost_frauds(*span), frauds(*span), "frauds")
+            yield _Loss("likely frauds", min(lost(*span), lacking(*span)), frauds(*span), "frauds")
+            yield _Loss("events that may have been flagged", strays(*span), flagged(*span))
 
         yield from _findings(context, rejects, losses)
 
 
-@check(Fact.LABELS)
+@check(Fact.LABELS, any_period=True)
 def labels_rejected(context: Context) -> Iterator[Grounds]:
     """Rejects take a tenth of a window's late labels, or of those that say fraud."""
     if (rejects := _rejects(context, "", labels=True)) and rejects["events"].sum() > HANDFUL:
@@ -83,11 +90,11 @@ def labels_rejected(context: Context) -> Iterator[Grounds]:
         frauds = _sum(_with_truth(context, Truth.FRAUD, model=busiest), "events")
         lost, lost_frauds = _sum(rejects, "events"), _sum(rejects, "frauds")
 
-        def losses(start: int, end: int) -> Iterator[Loss]:
+        def losses(start: int, end: int) -> Iterator[_Loss]:
             """Of the labels that came while those of the window could."""
             came, made = (start, end + delay), (start - delay // 2, end + delay // 2)
-            yield "labels", lost(*came), kept(*made)
-            yield "fraud labels", lost_frauds(*came), frauds(*made)
+            yield _Loss("labels", lost(*came), kept(*made))
+            yield _Loss("fraud labels", lost_frauds(*came), frauds(*made), "frauds")
 
         yield from _findings(context, rejects, losses, delay)
 
@@ -125,24 +132,25 @@ def only_rejected(rejects: Table, counted: Collection[str], clock: int) -> dict[
 
 
 def _findings(
-    context: Context, rejects: Table, losses: Callable[[int, int], Iterator[Loss]], delay: int = 0
+    context: Context, rejects: Table, losses: Callable[[int, int], Iterator[_Loss]], delay: int = 0
 ) -> Iterator[Grounds]:
     layout = layout_at(context.progress.clock, context.config)
 
     def buckets(span: Span) -> Span:
         return span._replace(start=layout.bucket(max(span.start, context.first_seen))[0])
 
-    def evidence(span: Span) -> str | None:
-        for what, lost, kept in losses(*buckets(span)):
-            if lost > HANDFUL and lost / (lost + kept) >= BIASING_SHARE:
-                return f"{lost:,.0f} of {lost + kept:,.0f} {what} were rejected"
+    def biasing(span: Span) -> _Loss | None:
+        for own in losses(*buckets(span)):
+            if own.lost > HANDFUL and own.lost / (own.lost + own.kept) >= BIASING_SHARE:
+                return own
         return None
 
-    if spoiled := sorted(span for span in context.totals if evidence(span)):
-        start, end = buckets(spoiled[0]).start, max(span.end for span in spoiled) + delay
+    if spoiled := {span: loss for span in sorted(context.totals) if (loss := biasing(span))}:
+        start, end = buckets(min(spoiled)).start, max(span.end for span in spoiled) + delay
         rejects = rejects.take((rejects["bucket"] >= start) & (rejects["bucket"] < end))
-        words = str(evidence(spoiled[0]))
-        counts = rejects["frauds" if "fraud" in words and rejects["frauds"].any() else "events"]
+        what, lost, kept, column = spoiled[min(spoiled)]
+        words = f"{lost:,.0f} of {lost + kept:,.0f} {what} were rejected"
+        counts = rejects[column if rejects[column].any() else "events"]
         reason = str(rejects.names["reason"][np.bincount(rejects["reason"], counts).argmax()])
         fix = f"Check {_SETTINGS[reason]}" if reason in _SETTINGS else "Mend the producer"
         first, last = (int(edge(rejects["bucket"])) for edge in (np.min, np.max))
@@ -150,7 +158,7 @@ def _findings(
             f"{words}, which would bias the figures. Most are {reason}: {REASONS.get(reason, '')} "
             f"{fix}; the log and `monitor check` give the details.",
             Span(first - delay, layout.bucket(last)[1] if last > UNDATED else FOREVER),
-            concerns=lambda span: evidence(span) is not None,
+            concerns=lambda span: biasing(span) is not None,
         )
 
 

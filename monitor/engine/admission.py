@@ -141,9 +141,7 @@ class Admission:
         values = sum(len(places.held) for places in self._names.values.values())
         if self._real_models * values <= MAX_DETAILED_SEGMENTS:
             return summary
-        detail = summary.only(
-            name for name, own in TABLES.items() if own.is_timeline or name == "segment_scores"
-        )
+        detail = summary.only(name for name, own in TABLES.items() if own.detail)
         kept = detail.renamed(lambda series: series if series.field in ("", VERSION) else None)
         return Summary(summary.only(summary.tables.keys() - detail.tables).tables | kept.tables)
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from monitor.alerts.status import AlertStatus
 from monitor.config.settings import Config, Task
-from monitor.doubts import Context, Doubt, find_doubts
+from monitor.doubts import CHECKS, Context, Doubt, find_doubts
 from monitor.doubts.withholding import doubted, former_odds
 from monitor.errors import InputError
 from monitor.events.progress import Dip, Progress
@@ -79,12 +79,13 @@ class Snapshot:
         return next((d.message for d in self.doubts if d.model == model and d.refuses), None)
 
     def doubting(self, *spans: Span) -> "Snapshot":
-        """Rejects can spoil a period and no window. Their checks read nothing that changes."""
+        """With the doubts about these periods: rejects can spoil one, and no window."""
         doubts = list(self.doubts)
         for context in self.contexts:
             known = {doubt.reason for doubt in self.doubts if doubt.model == context.model}
             asked = replace(context, totals=dict.fromkeys(spans, Total()))
-            doubts += find_doubts(asked, {"events_rejected", "labels_rejected"} - known)
+            checks = (own for own in CHECKS if own.any_period and own.reason not in known)
+            doubts += find_doubts(asked, checks)
         return replace(self, doubts=tuple(doubts))
 
     def chosen_model(self, model: str | None, error: type[Exception]) -> str:

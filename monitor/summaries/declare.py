@@ -51,6 +51,8 @@ class Declaration:
     thin: Compact | None = None
     taken: bool = False
     trend: bool = False
+    detail: bool = False
+    """Segments do without it where they are too many."""
 
     @property
     def time_key(self) -> str:
@@ -78,10 +80,13 @@ def windowed(
     *,
     compact: Compact = Table.summed,
     trend: bool = False,
+    detail: bool = False,
 ) -> Callable[[Build], Build]:
     """A table that windows are made of, with the further keys `series` and `bucket`. It lives on
     disk, in buckets that grow with age. With `trend`, each model's buckets are in memory too."""
-    return _declare(keys=("series", "bucket", *keys), sums=sums, compact=compact, trend=trend)
+    return _declare(
+        keys=("series", "bucket", *keys), sums=sums, compact=compact, trend=trend, detail=detail
+    )
 
 
 def timeline(
@@ -98,7 +103,14 @@ def timeline(
     them sooner, where files, which are judged only at their end, pile up too many. Rows that are
     `taken` by their one reader wait on disk instead."""
     return _declare(
-        keys=keys, sums=sums, compact=compact, is_timeline=True, keep=keep, thin=thin, taken=taken
+        keys=keys,
+        sums=sums,
+        compact=compact,
+        is_timeline=True,
+        keep=keep,
+        thin=thin,
+        taken=taken,
+        detail=True,
     )
 
 

@@ -64,7 +64,7 @@ def scores(source: Source) -> Table:
     return _histograms(source, slice(1))
 
 
-@windowed(_KEYS, _SUMS, compact=compact)
+@windowed(_KEYS, _SUMS, compact=compact, detail=True)
 def segment_scores(source: Source) -> Table:
     return _histograms(source, slice(1, None))
 
