@@ -42,7 +42,7 @@ def start_of(negated: Times) -> int:
     return -time_of(negated) if negated else UNDATED
 
 
-def together(many: Iterable[Times]) -> Times:
+def merged_times(many: Iterable[Times]) -> Times:
     return sorted(chain(*many))[-_KEPT:]
 
 
@@ -52,7 +52,7 @@ def clocks_of(batch: Batch) -> Clocks:
         events = events.take((events.offset != NO_OFFSET) & np.full(len(events), events.own_time))
         times = _votes(events)
         latest = {name: latest_of(times[rows]) for name, rows in by_partition(events)}
-        own = Clocks(together(latest.values()), _earliest(times))
+        own = Clocks(merged_times(latest.values()), _earliest(times))
         own.predictions, own.models = latest, events.periods()
         merge_clocks(clocks, own)
     if labels := batch.labels:
@@ -62,24 +62,33 @@ def clocks_of(batch: Batch) -> Clocks:
         known.append(labels.time)
     elif (binary := batch.binary) and binary.offset[0] != NO_OFFSET:
         known.append(binary.label_time[binary.truth <= Truth.FRAUD])
-    clocks.earliest_label = together(map(_earliest, known))
+    clocks.earliest_label = merged_times(map(_earliest, known))
     return clocks
 
 
 def merge_clocks(own: Clocks, other: Clocks) -> None:
-    for kind, partitions in other.wrong.items():
-        joint = [own.latest] if kind == "predictions" else own.sources.values()
-        for name, wrong in partitions.items():
-            for times in (getattr(own, kind).get(name, []), *joint):
-                times[:] = [time for time in times if time not in wrong]
-    for name in ("latest", "earliest", "earliest_label"):
-        setattr(own, name, together([getattr(own, name), getattr(other, name)]))
-    for kind in ("predictions", "labels", "sources"):
-        mine, theirs = getattr(own, kind), getattr(other, kind)
-        mine |= {name: together([times, mine.get(name, [])]) for name, times in theirs.items()}
+    _take_out(other.wrong.get("predictions", {}), own.predictions, [own.latest])
+    _take_out(other.wrong.get("labels", {}), own.labels, own.sources.values())
+    own.latest = merged_times([own.latest, other.latest])
+    own.earliest = merged_times([own.earliest, other.earliest])
+    own.earliest_label = merged_times([own.earliest_label, other.earliest_label])
+    for mine, theirs in (
+        (own.predictions, other.predictions),
+        (own.labels, other.labels),
+        (own.sources, other.sources),
+    ):
+        mine |= {name: merged_times([times, mine.get(name, [])]) for name, times in theirs.items()}
     for model, period in other.models.items():
         times = (*period, *own.models.get(model, ()))
         own.models[model] = min(times), max(times)
+
+
+def _take_out(
+    wrong: Mapping[str, Times], by_partition: Mapping[str, Times], joint: Collection[Times]
+) -> None:
+    for name, taken_back in wrong.items():
+        for times in (by_partition.get(name, []), *joint):
+            times[:] = [time for time in times if time not in taken_back]
 
 
 def watermark(clocks: Clocks, positions: Mapping[str, Position], topics: Collection[str]) -> int:
@@ -96,11 +105,11 @@ def source_watermark(
     topics, feed = config.label_sources[source].topics, config.labels
     times = clocks.sources.get(source)
     if config.sole_source and clocks.labels:
-        times = together(clocks.labels.values())
+        times = merged_times(clocks.labels.values())
     if times is None or positions is None:
         return None if times is None else time_of(times)
     by_topic = [
-        time_of(together(own for name, own in clocks.labels.items() if topic_of(name) == topic))
+        time_of(merged_times(own for name, own in clocks.labels.items() if topic_of(name) == topic))
         for topic in topics
     ]
     if feed and not feed.sources.get(source, feed).topics:

@@ -7,10 +7,10 @@ from monitor.config.settings import Config
 from monitor.engine.admission import Admission
 from monitor.engine.clocks import (
     merge_clocks,
+    merged_times,
     source_watermark,
     start_of,
     time_of,
-    together,
     watermark,
 )
 from monitor.engine.delta import Delta, Reading, added
@@ -163,6 +163,6 @@ class Engine:
 
     def _extent(self) -> Extent:
         clocks = self.state.clocks
-        labels = [together(clocks.labels.values()), *clocks.sources.values()]
+        labels = [merged_times(clocks.labels.values()), *clocks.sources.values()]
         last = max(map(time_of, labels if self.config.labels else [clocks.latest]))
         return Extent(start_of(clocks.earliest), start_of(clocks.earliest_label), last)

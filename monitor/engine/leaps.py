@@ -14,7 +14,7 @@ from monitor.arrays import Ints
 from monitor.engine.clocks import by_partition
 from monitor.events.batch import Batch, Rows
 from monitor.limits import QUORUM
-from monitor.state.schema import Clocks, Course, Stretch
+from monitor.state.schema import Clocks, Course, Stretch, Times
 from monitor.time import DAY, UNDATED
 
 R = TypeVar("R", bound=Rows)
@@ -32,18 +32,21 @@ def without_leaps(batch: Batch, courses: dict[str, Course], clocks: Clocks) -> t
     takes the earlier ones out of the clocks."""
     undoing = Clocks()
 
-    def followed(rows: R, kind: str) -> R:
+    def followed(rows: R, kind: str, latest: dict[str, Times]) -> R:
         timely = np.full(len(rows), rows.own_time)
         for name, own in by_partition(rows):
             course = courses.setdefault(f"{kind} {name}", Course())
             if until := _came_back_to(course, rows.time[own], rows.offset[own]):
                 timely[own] &= rows.time[own] <= until
-                if wrong := [time for time in getattr(clocks, kind).get(name, ()) if time > until]:
+                if wrong := [time for time in latest.get(name, ()) if time > until]:
                     undoing.wrong.setdefault(kind, {})[name] = wrong
         return replace(rows, own_time=timely)
 
-    batch = batch.with_predictions(lambda _, events: followed(events, "predictions"))
-    return replace(batch, labels=batch.labels and followed(batch.labels, "labels")), undoing
+    batch = batch.with_predictions(
+        lambda _, events: followed(events, "predictions", clocks.predictions)
+    )
+    labels = batch.labels and followed(batch.labels, "labels", clocks.labels)
+    return replace(batch, labels=labels), undoing
 
 
 def courses_of(partition: str, courses: dict[str, Course]) -> dict[str, Course]:

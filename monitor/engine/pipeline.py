@@ -18,9 +18,9 @@ from monitor.engine.claims import Claims
 from monitor.engine.clocks import (
     latest_of,
     merge_clocks,
+    merged_times,
     start_of,
     time_of,
-    together,
     with_arrival_times,
 )
 from monitor.engine.delta import Delta, Reading, delta_of, positions_after
@@ -250,7 +250,7 @@ class Pipeline:
         return rows.with_keys(entity=self._keyed(rows["entity"]).astype(np.int64))
 
     def _clock_after(self, *arriving: Times) -> int:
-        return time_of(together([self.clocks.latest, *arriving]))
+        return time_of(merged_times([self.clocks.latest, *arriving]))
 
     def _apply(self, delta: Delta) -> None:
         self._engine.apply(replace(delta, summary=self._admission.affordable(delta.summary)))

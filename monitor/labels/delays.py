@@ -11,7 +11,7 @@ from monitor.config.settings import Config
 from monitor.events.progress import Progress
 from monitor.labels.develop import CohortWindow, window_of
 from monitor.labels.maturity import Lateness, measure
-from monitor.labels.projection import Outlook, Shares, coverage, delay_curve, project
+from monitor.labels.projection import Outlook, Shares, coverage, project, shares_by_age
 from monitor.labels.triangle import Triangle
 from monitor.limits import QUORUM
 from monitor.metrics.bursts import Bursts
@@ -230,7 +230,7 @@ class Delays:
 
     def outlook_of(self, model: str, triangle: Triangle, end: int, wait: bool = False) -> Outlook:
         """With `wait`, a window that labels have not reached ends where they do."""
-        outlook, cost = Outlook(curve=delay_curve(triangle)), self.config.for_model(model).cost
+        outlook, cost = Outlook(curve=shares_by_age(triangle)), self.config.for_model(model).cost
         earlier = self.windows_of(model, triangle, min(triangle.now - 1, end)) if wait else ()
         for name, window in dict([*earlier, *self.windows_of(model, triangle, end)]).items():
             if (shares := coverage(window)) != Shares(None, None):

@@ -112,7 +112,7 @@ def coverage(window: CohortWindow) -> Shares:
     return Shares(*(_defined(window.known_share(kind)) for kind in (Count.CAUGHT, Count.MISSED)))
 
 
-def delay_curve(triangle: Triangle) -> dict[str, Shares]:
+def shares_by_age(triangle: Triangle) -> dict[str, Shares]:
     streams = triangle.stream(Count.CAUGHT), triangle.stream(Count.MISSED)
     steps = {name: age / triangle.step for name, age in AGES.items()}
     return {
