@@ -175,8 +175,23 @@ def ranks_within(groups: Array, values: Array) -> Ints:
     """
     order = np.lexsort((values, groups))
     ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    ranks[order] = ranks_among_equals(groups[order])
     return ranks
+
+
+def ranks_among_equals(ordered: Array) -> Ints:
+    """For each of some sorted values, how many equal ones come before it.
+
+    >>> ranks_among_equals(np.array([3, 7, 7])).tolist()
+    [0, 0, 1]
+    """
+    return np.arange(len(ordered)) - ordered.searchsorted(ordered)
+
+
+def log_odds(share: Floats, edge: float = 1e-12) -> Floats:
+    """Finite: a share is kept `edge` away from 0 and from 1."""
+    share = np.minimum(np.maximum(share, edge), 1 - edge)
+    return np.log(share / (1 - share))
 
 
 def _extremes(values: Array) -> tuple[int, int]:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from monitor.alerts.detector import Finding, Readiness, View
 from monitor.alerts.measures import COST, FLAGS, MISSES, PASSES, Measure, Sums
 from monitor.alerts.sequential import SHARE
-from monitor.arrays import Floats, Ints, ratio
+from monitor.arrays import Bools, Floats, Ints, ratio
 from monitor.config.settings import Alerts
 from monitor.metrics.bursts import Dispersion
 from monitor.metrics.intervals import Interval, proportion_interval
@@ -79,8 +80,7 @@ class Limit:
         latest = np.maximum.accumulate(np.where(lower > most, np.arange(len(ends)), -1))
         breach = np.where(latest >= 0, value[latest], state.breach or np.nan)
         breaches = np.flatnonzero(lower > most)
-        # A window that has merely emptied is within any limit, so it must also rule out the breach.
-        recoveries = np.flatnonzero((value <= most) & (upper < breach))
+        recoveries = np.flatnonzero(has_recovered(value, upper, most, breach))
         delay = self.measure.delay(view)
 
         def finding(index: int, resolution: str | None = None) -> Finding:
@@ -118,6 +118,11 @@ class Limit:
         miss = view.settings.cost.false_negative.fixed or 1.0
         one_more = miss * ratio(sums.exposure2, sums.exposure)
         return bursts.cost_interval(sums.harm, sums.harm2, sums.exposure, one_more)
+
+
+def has_recovered(harm: ArrayLike, upper: ArrayLike, limit: float, breach: ArrayLike) -> Bools:
+    """A window that has merely emptied is within any limit, so it must also rule out the breach."""
+    return np.less_equal(harm, limit) & np.less(upper, breach)
 
 
 def _period(view: View) -> int:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from monitor.arrays import Array, Floats
+from monitor.arrays import Array, Floats, log_odds
 
 SIZES = np.array([0.2, 0.4, 0.8, 1.6])
 """The steps that are looked for. Any between them is found nearly as fast as by its own test."""
@@ -41,13 +41,8 @@ class Family(NamedTuple):
         return (self.cumulant(level + size) - self.cumulant(level)) / size
 
 
-def _logit(share: Floats) -> Floats:
-    share = np.minimum(np.maximum(share, 1e-12), 1 - 1e-12)
-    return np.log(share / (1 - share))
-
-
 SHARE = Family(
-    _logit, lambda x: 1 / (1 + np.exp(-x)), lambda x: np.log1p(np.exp(x)), lambda p: p * (1 - p)
+    log_odds, lambda x: 1 / (1 + np.exp(-x)), lambda x: np.log1p(np.exp(x)), lambda p: p * (1 - p)
 )
 LOSS = Family(lambda loss: np.log(np.maximum(loss, 1e-300)), np.exp, np.exp, lambda loss: loss)
 MEAN = Family(lambda mean: mean, lambda x: x, lambda x: x * x / 2, np.ones_like)

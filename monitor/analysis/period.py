@@ -39,8 +39,7 @@ def period_report(records: Records, asked: ReportQuestion) -> Json:
     snapshot, zone = records.snapshot, records.snapshot.config.timezone
     models = [records.model(asked.model, binary=False)] if asked.model else [*snapshot.tasks]
     if not asked.is_given:
-        shown = replace(snapshot, tasks={model: snapshot.tasks[model] for model in models})
-        return report(shown, segment_curves=asked.segment_curves)
+        return report(snapshot.showing(*models), segment_curves=asked.segment_curves)
     span = records.check_dated(asked.span(snapshot.config), bool(asked.by))
     periods = _periods(records, span, asked.by, len(models)) if asked.by else []
     unserved = {m: why for m in models if (why := _refusal(records, [span, *periods], m))}

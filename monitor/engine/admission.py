@@ -8,7 +8,7 @@ import numpy as np
 from monitor.arrays import Bools
 from monitor.config.settings import Config, Task
 from monitor.engine.claims import Claims, usage_of
-from monitor.engine.places import ALWAYS_PLACED, is_placed, take_places
+from monitor.engine.places import is_placed, take_places
 from monitor.events.batch import (
     DEFAULT_MODEL,
     OTHER,
@@ -42,6 +42,7 @@ _HINTS = {
     "or say which is right with --set task=binary|regression|multiclass.",
 }
 _REJECTED_MODELS = 10
+_NO_PLACES = Places()
 
 
 class Admission:
@@ -110,29 +111,23 @@ class Admission:
         return summary.pooled(lambda series: shown_as(series) or Series(""))
 
     def is_pooled(self, series: Series) -> bool:
-        names = self._names
-        places = (
-            names.versions.get(series.model)
-            if series.field == VERSION
-            else names.values.get(series.field)
+        return series.value == OTHER or not _has_place(
+            series, self._names.values, self._names.versions
         )
-        return series.value == OTHER or not is_placed(series.value, places or Places())
 
     def shown_as(self) -> Callable[[Series], Series | None]:
         """The history of a value that has lost its place is pooled. That of a model is dropped.
         Any thread may call the result."""
         models = {"", *self._names.tasks}
-        values = {name: set(places.held) for name, places in self._names.values.items()}
-        versions = {model: set(places.held) for model, places in self._names.versions.items()}
+        values, versions = (
+            {name: Places(held=dict(places.held)) for name, places in own.items()}
+            for own in (self._names.values, self._names.versions)
+        )
 
         def shown_as(series: Series) -> Series | None:
             if series.model not in models:
                 return None
-            held = (
-                versions.get(series.model) if series.field == VERSION else values.get(series.field)
-            )
-            placed = series.value in ALWAYS_PLACED or series.value in (held or ())
-            return series if placed else series._replace(value=OTHER)
+            return series if _has_place(series, values, versions) else series._replace(value=OTHER)
 
         return shown_as
 
@@ -231,3 +226,10 @@ def _pooled_by_model(column: Text, model: Text, places: Mapping[str, Places]) ->
     placed = np.array([[is_placed(name, own) for name in column.names] for own in each])
     codes = np.where(placed[model.codes, column.codes], column.codes, len(column.names))
     return Text.coded(codes, (*column.names, OTHER))
+
+
+def _has_place(
+    series: Series, values: Mapping[str, Places], versions: Mapping[str, Places]
+) -> bool:
+    places = versions.get(series.model) if series.field == VERSION else values.get(series.field)
+    return is_placed(series.value, places or _NO_PLACES)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from monitor.arrays import Bools, Hashes, Ints, mix
+from monitor.arrays import Bools, Hashes, Ints, mix, ranks_among_equals
 from monitor.config.settings import Config
 from monitor.engine.clocks import latest_of, time_of
 from monitor.engine.overlap import FingerprintStore
@@ -80,8 +80,7 @@ class LabelFiles:
         """Which rows are new. The second of two equal rows in one file is a row of its own."""
         hashes = np.concatenate(parts)
         order = np.argsort(hashes, kind="stable")
-        ordered = hashes[order]
-        hashes[order] += (np.arange(len(order)) - ordered.searchsorted(ordered)).astype(np.uint64)
+        hashes[order] += ranks_among_equals(hashes[order]).astype(np.uint64)
         own, known, seen = self.state[source], hashes[:0], hashes[:0]
         if own.has_rows:
             known, seen = self._changed.get(source) or np.split(self._store[_key(source)], 2)

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from monitor.arrays import Array, Bools, Floats, Hashes, Ints, mix
+from monitor.arrays import Array, Bools, Floats, Hashes, Ints, mix, ranks_among_equals
 from monitor.config.settings import Config
 from monitor.errors import InputError
 from monitor.events.batch import Batch, BinaryEvents, Events, RegressionEvents, Text
@@ -203,8 +203,7 @@ def _unmet_places(stored: Hashes, met: Array, wanted: Hashes) -> Ints:
     wanted = wanted[order]
     left, right = (np.searchsorted(stored, wanted, side) for side in ("left", "right"))
     used = np.r_[0, np.cumsum(met, dtype=np.int32)]
-    repeat = np.arange(len(wanted)) - np.searchsorted(wanted, wanted)
-    place = left + used[right] - used[left] + repeat
+    place = left + used[right] - used[left] + ranks_among_equals(wanted)
     places = np.empty(len(wanted), np.intp)
     places[order] = np.where(place < right, place, -1)
     return places

@@ -88,6 +88,9 @@ class Snapshot:
             doubts += find_doubts(asked, checks)
         return replace(self, doubts=tuple(doubts))
 
+    def showing(self, *models: str) -> "Snapshot":
+        return replace(self, tasks={model: self.tasks[model] for model in models})
+
     def chosen_model(self, model: str | None, error: type[Exception]) -> str:
         """It need not be named while there is only one."""
         known = list(self.tasks)

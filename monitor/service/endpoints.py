@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import replace
 from datetime import timedelta
 from typing import TypeVar
 
@@ -94,7 +93,7 @@ class Endpoints:
         if model := asked.model:
             if model not in snapshot.tasks:
                 raise ConfigError("There is no such model. /api/report lists them.")
-            snapshot = replace(snapshot, tasks={model: snapshot.tasks[model]})
+            snapshot = snapshot.showing(model)
         if asked.is_given:
             text = msgspec.json.encode(self._answer(period_report, asked))
             body = Rendering(lambda: text[:-1])

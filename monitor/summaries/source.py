@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from monitor.arrays import Array, Bools, Floats, Groups, Ints, constant, group_rows
+from monitor.arrays import Array, Bools, Floats, Groups, Ints, constant, group_rows, log_odds
 from monitor.config.settings import Config
 from monitor.events.batch import Batch, BinaryEvents, Events, Text, Truth
 from monitor.events.policy import Policy
@@ -142,10 +142,10 @@ class Source:
         assert events is not None
         raw, model = self.is_raw(events), events.model.codes
         limits = np.array([self.config.for_model(name).threshold for name in events.model.names])
-        margin = _logit(events.score)
+        margin = log_odds(events.score, _SUREST)
         if raw.any():
             margin = np.where(raw[model], events.score, margin)
-        margin -= np.where(raw, limits, _logit(limits))[model]
+        margin -= np.where(raw, limits, log_odds(limits, _SUREST))[model]
         margin[np.isnan(margin)] = 0
         weighted: Floats = margin * self.moments["weight"]
         return weighted
@@ -170,11 +170,6 @@ def _masked(values: Array, kept: Bools) -> Array:
     if kept.all():
         return values
     return values * kept if kept.any() else constant(False, len(values))
-
-
-def _logit(score: Floats) -> Floats:
-    score = score.clip(_SUREST, 1 - _SUREST)
-    return np.log(score / (1 - score))
 
 
 def moments(weight: Floats, sign: Floats | float, amount: Floats) -> dict[str, Array]:

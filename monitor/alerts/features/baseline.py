@@ -12,6 +12,7 @@ from monitor.events.batch import VERSION
 from monitor.events.features.codes import ABSENT, FIRST_TEXT, Codes
 from monitor.events.features.sample import PERIOD
 from monitor.metrics.features.sample import Sample
+from monitor.metrics.intervals import proportion_interval
 from monitor.state.cache import Cache
 from monitor.summaries.table import Series, Table, between
 from monitor.summaries.tables.features import BASELINE
@@ -163,9 +164,9 @@ def _busiest(rows: Sample) -> list[Series | None]:
 
 
 def _bound(hits: Array, among: Array, z: float) -> Floats:
-    """Wilson's: the upper one, or with a negative `z` the lower."""
-    spread = z * np.sqrt(hits * (1 - hits / np.maximum(among, 1)) + z * z / 4)
-    return np.asarray((hits + z * z / 2 + spread) / (among + z * z))
+    """Wilson's: the upper one, or with a negative `z` the lower. Of nothing, 1 and 0."""
+    lower, upper = proportion_interval(hits, among, among, abs(z))
+    return np.fmin(upper, 1) if z > 0 else np.fmax(lower, 0)
 
 
 def _swing(starts: Ints, hits: Array, among: Array) -> Floats:

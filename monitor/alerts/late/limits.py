@@ -7,6 +7,7 @@ from msgspec import field
 
 from monitor.alerts.detector import Finding, Readiness, View
 from monitor.alerts.late.schedule import Schedule, applies
+from monitor.alerts.limits import has_recovered
 from monitor.labels.projection import Projection, project
 from monitor.state.cache import Cache
 
@@ -80,7 +81,7 @@ def _judge(
         breach = state.breaches[alert] = reading.value
     elif breach is None:
         return
-    elif worse * (reading.value - limit) <= 0 and worse * (reading.worst - breach) < 0:
+    elif has_recovered(worse * reading.value, worse * reading.worst, worse * limit, worse * breach):
         del state.breaches[alert]
         resolution = "recovered"
     yield Finding(

@@ -6,7 +6,7 @@ than an estimate, and no alert reads it.
 
 import numpy as np
 
-from monitor.arrays import Bools, Floats, ratio
+from monitor.arrays import Bools, Floats, log_odds, ratio
 from monitor.events.batch import Truth
 from monitor.metrics.binary.view import BINARY, FLAGGED, PASSED, BinaryView
 from monitor.metrics.figures import Fact
@@ -57,11 +57,8 @@ def _calibration(view: BinaryView) -> tuple[Bools, Floats]:
     score = score.clip(_NEAREST_EDGE, 1 - _NEAREST_EDGE)
     unit = ratio(*(view.sums[name].sum(axis=(1, 2)) for name in ("weight2", "weight")))
     surplus, spread = curve.fraud - labelled * score, score * (1 - score)
-    log_odds, known, unknown = (
-        np.log(score / (1 - score)),
-        labelled * spread,
-        curve.withheld * spread,
-    )
+    logit = log_odds(score, _NEAREST_EDGE)
+    known, unknown = labelled * spread, curve.withheld * spread
 
     def total(values: Floats) -> Floats:
         return np.asarray(values.sum(axis=1))
@@ -69,7 +66,7 @@ def _calibration(view: BinaryView) -> tuple[Bools, Floats]:
     chance = _CHANCE * np.sqrt(unit[:, None] * known.cumsum(axis=1)) + 2 * unit[:, None]
     fits = (np.abs(surplus.cumsum(axis=1)) <= np.maximum(chance, _MISFIT * curve.tp)).all(axis=1)
     # One step of a logistic regression of the labels on the log-odds: a level and a slope.
-    centred = log_odds - ratio(total(known * log_odds), total(known))[:, None]
+    centred = logit - ratio(total(known * logit), total(known))[:, None]
     shift, variance = 0 * unit, total(unknown)
     for term in np.ones(curve.shape), centred:
         leverage = ratio(total(unknown * term), total(known * term * term))

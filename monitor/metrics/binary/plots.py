@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor.arrays import Floats, Ints, ratio
+from monitor.arrays import Floats, Ints, log_odds, ratio
 from monitor.metrics.binary.money import best_column, cost_curve, cost_curve_bounds
 from monitor.metrics.binary.ranking import calibration_bands
 from monitor.metrics.binary.view import BINARY, BinaryView
@@ -104,8 +104,8 @@ def _band_edges(score: Floats, classes: list[Floats], bands: int) -> Floats:
     else:
         inside = score[(score > 0) & (score < 1)]
         limits = inside[[0, -1]] if len(inside) else (0.01, 0.99)
-        ends = np.clip([bulk.min(), bulk.max()], *limits).clip(_NEAREST_EDGE, 1 - _NEAREST_EDGE)
-        low, high = np.log(ends / (1 - ends))
+        ends = np.clip([bulk.min(), bulk.max()], *limits)
+        low, high = log_odds(ends, _NEAREST_EDGE)
         edges = 1 / (1 + np.exp(-np.linspace(low, high, bands + 1)))
     return np.unique(np.clip([score[0], *edges[1:-1]], score[0], score[-1]))
 

@@ -6,7 +6,7 @@ events give the same sample in any order.
 
 import numpy as np
 
-from monitor.arrays import Floats, group_rows, mix
+from monitor.arrays import Floats, group_rows, mix, ranks_among_equals
 from monitor.events.batch import RegressionEvents
 from monitor.summaries.declare import windowed
 from monitor.summaries.source import Source
@@ -21,9 +21,7 @@ def compact(table: Table) -> Table:
     sample = group_rows(list(table.keys.values())).of_row
     order = np.argsort(table["priority"])
     order = order[np.argsort(sample[order], kind="stable")]
-    sizes = np.bincount(sample)
-    rank = np.arange(len(table)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return table.take(order[rank < SAMPLE_SIZE])
+    return table.take(order[ranks_among_equals(sample[order]) < SAMPLE_SIZE])
 
 
 def _uniform(events: RegressionEvents) -> Floats:
