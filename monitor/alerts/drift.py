@@ -1,5 +1,6 @@
 """Drift of one figure from its baseline, in the total, a canary and every segment at once."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -23,7 +24,7 @@ _CELLS_AHEAD = 15_000
 
 
 @dataclass(frozen=True)
-class Drift:
+class Drift(ABC):
     """A detector. `drifts.py` says what each kind makes of its alarms."""
 
     alert: str
@@ -101,5 +102,5 @@ class Drift:
         alarm.pages = True
         return True
 
-    def findings(self, learner: Learner, alarm: Alarm) -> Iterator[Finding]:
-        raise NotImplementedError
+    @abstractmethod
+    def findings(self, learner: Learner, alarm: Alarm) -> Iterator[Finding]: ...

@@ -167,7 +167,7 @@ def report(
 ) -> None:
     """Show the figures and the alerts of files, or with no FILE of the state."""
     from monitor.analysis.period import ReportQuestion, period_report
-    from monitor.commands.report import ask, show, write_page
+    from monitor.commands.report import ask, print_json, write_page
 
     given = {"from": start, "to": end, "by": by, "model": model, "segment_curves": segment_curves}
     asked, loaded = ReportQuestion.of(given), _load(config, settings)
@@ -176,7 +176,12 @@ def report(
         result = write_page(html, loaded, inputs, asked)
     else:
         result = ask(loaded, inputs, period_report, asked, rows=asked.is_given)
-    show(result, "report", json=json)
+    if json:
+        print_json(result)
+    else:
+        from monitor.outputs.terminal import print_report
+
+        print_report(result)
 
 
 @app.command()
@@ -197,12 +202,17 @@ def compare(
 ) -> None:
     """Judge two models or versions on the same transactions, at an equal flag rate."""
     from monitor.analysis.compare import CompareQuestion, compare
-    from monitor.commands.report import ask, show
+    from monitor.commands.report import ask, print_json
 
     asked = CompareQuestion.of({"a": a, "b": b, "from": start, "to": end, "flag_rate": flag_rate})
     loaded = _load(config, settings)
     result = ask(loaded, _inputs(loaded, files, labels, as_of), compare, asked)
-    show(result, "comparison", json=json)
+    if json:
+        print_json(result)
+    else:
+        from monitor.outputs.terminal import print_comparison
+
+        print_comparison(result)
 
 
 @app.command()
@@ -228,7 +238,7 @@ def threshold(
 ) -> None:
     """Find the cheapest threshold within a capacity, and hold it against today's."""
     from monitor.analysis.threshold import ThresholdQuestion, threshold
-    from monitor.commands.report import ask, show
+    from monitor.commands.report import ask, print_json
 
     limits = {"max_flag_rate": max_flag_rate, "max_flagged": max_flagged}
     asked = ThresholdQuestion.of({"from": start, "to": end, "by": by, "model": model} | limits)
@@ -236,7 +246,12 @@ def threshold(
     if files and by and by not in loaded.segments:
         loaded = _load(config, [*(settings or []), f"segments={by}"])
     result = ask(loaded, _inputs(loaded, files, labels, as_of), threshold, asked)
-    show(result, "advice", json=json)
+    if json:
+        print_json(result)
+    else:
+        from monitor.outputs.terminal import print_advice
+
+        print_advice(result)
 
 
 @app.command()

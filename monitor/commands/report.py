@@ -68,10 +68,5 @@ def write_page(html: Path, config: Config, inputs: Inputs, asked: ReportQuestion
     return result
 
 
-def show(result: Json, kind: str, *, json: bool) -> None:
-    if json:
-        sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
-    else:
-        from monitor.outputs.terminal import print_report
-
-        print_report(result, kind)
+def print_json(result: Json) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")

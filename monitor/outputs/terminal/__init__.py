@@ -18,11 +18,22 @@ from monitor.outputs.terminal.overview import alert_blocks, doubt_blocks, input_
 _NARROWEST = 64
 
 
-def print_report(report: Json, kind: str = "report") -> None:
+def print_report(report: Json) -> None:
+    _print(_blocks(report))
+
+
+def print_comparison(comparison: Json) -> None:
+    _print(comparison_blocks(comparison))
+
+
+def print_advice(advice: Json) -> None:
+    _print(advice_blocks(advice))
+
+
+def _print(blocks: Iterator[Block]) -> None:
     console = Console(highlight=False)
     console.width = max(console.width, _NARROWEST)
-    blocks = {"report": _blocks, "comparison": comparison_blocks, "advice": advice_blocks}
-    draw(console, blocks[kind](report))
+    draw(console, blocks)
 
 
 def _blocks(report: Json) -> Iterator[Block]:
