@@ -1,6 +1,7 @@
 """Answers on their way to clients. The server sends each as a file, and then closes it."""
 
 import io
+import sys
 import threading
 
 _MOST_BYTES = 192 * 2**20
@@ -20,7 +21,8 @@ class UnsentBody(io.RawIOBase):
         return self._at
 
     def read(self, size: int = -1) -> bytes:
-        head, at = self.head, self._at
+        """As with any raw stream, it may be less than was asked for."""
+        head, at, size = self.head, self._at, size if size >= 0 else sys.maxsize
         if self.closed:
             raise ConnectionAbortedError
         part = head[at : at + size] or self._tail[at - len(head) :][:size]
