@@ -12,7 +12,7 @@ from monitor.events.features.paths import Pattern
 from monitor.events.features.sample import PER_DAY
 from monitor.metrics.features.bands import Bands
 from monitor.metrics.features.sample import Sample
-from monitor.summaries.tables.features import BASELINE
+from monitor.summaries.tables.features import BASELINE, among_daily
 from monitor.time import DAY, HOUR
 
 TREND_STEP = 3 * HOUR
@@ -57,11 +57,13 @@ class Features:
         time, end = self.sample.time, self.clock + 1
         start = min(end - DAY, time[max(int(time.searchsorted(end)) - _FEWEST_EVENTS, 0)])
         profiles: dict[str, Profile] = {}
+        # Old days are thinned when it suits, which must not show in the baseline of an old break.
+        days = self.sample.take(among_daily(self.sample.rows, self.clock))
         for broke in {None, *self.broken.values()}:
             names = [name for name in self.names if self.broken.get(name) == broke]
             rows = np.flatnonzero((time >= max(start, broke or start)) & (time < end))
             now = self.sample.take(rows[np.argsort(self.sample.rows["priority"][rows])[:PER_DAY]])
-            before = self.sample.baseline(int(broke or start))
+            before = days.baseline(int(broke or start))
             columns = zip(names, before.codes(names).T, now.codes(names).T, strict=True)
             profiles |= {name: self._profile(name, *own) for name, *own in columns}
         drifted = sorted(self.names, key=lambda name: -np.nan_to_num(profiles[name].drift))

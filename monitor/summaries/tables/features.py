@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.arrays import Array, Floats, group_rows
+from monitor.arrays import Array, Bools, Floats, group_rows
 from monitor.events.batch import BinaryEvents, Events, FeatureSample
 from monitor.events.features.categories import NO_CATEGORIES
 from monitor.events.features.codes import sole_values
@@ -43,12 +43,18 @@ def _most_present(rows: Table) -> Table:
     return Table(rows.keys | {"codes": rows["codes"][:, usual]}, rows.sums, named)
 
 
+def among_daily(rows: Table, now: int) -> Bools:
+    """The rows that stand for their day. An old day has fewer."""
+    time = rows["time"]
+    count = np.where(time // DAY >= (now - _WHOLE_DAYS) // DAY, PER_DAY, _PER_OLD_DAY)
+    return lowest(rows["series"], time, rows["priority"], DAY, count)
+
+
 def _keep_sample(rows: Table, horizon: Horizon) -> Table:
     time, judged = rows["time"], horizon.judged_until(rows)
     dense_from = np.unique(time[time < judged] // PERIOD)[-DENSE_PERIODS - 1 :][:1]
     dense = time // PERIOD >= (dense_from[0] if len(dense_from) else time[0] // PERIOD)
-    count = np.where(time // DAY >= (judged - _WHOLE_DAYS) // DAY, PER_DAY, _PER_OLD_DAY)
-    daily = lowest(rows["series"], time, rows["priority"], DAY, count)
+    daily = among_daily(rows, judged)
     return rows.take(dense | (daily & (time >= (judged - _KEPT) // DAY * DAY)))
 
 
