@@ -88,6 +88,7 @@ def main(scale: float = 1.0) -> None:
         "`/api/report`, s",
         "peak, MiB",
         "start, s",
+        "its backfill: s; peak, MiB",
     )
     with RealBroker() as broker:
         for models, values, rows in (2, 8, 2_000_000), (10, 100, round(24_000_000 * scale)):
@@ -95,15 +96,8 @@ def main(scale: float = 1.0) -> None:
                 state, now = Path(folder, "state"), time.time_ns() // 10**6
                 history = transactions(rows, 120, models=models, values=values, end_ms=now)
                 pl.concat(history).write_parquet(path := Path(folder, "history.parquet"))
-                run(
-                    [
-                        *MONITOR,
-                        "backfill",
-                        path,
-                        "--set=segments=country",
-                        f"--set=state_dir={state}",
-                    ]
-                )
+                settings = "--set=segments=country", f"--set=state_dir={state}"
+                backfill = run([*MONITOR, "backfill", path, *settings])
                 topic = broker.create_topic(4)
                 trickle, started = Trickle(broker, topic, models, values), time.monotonic()
                 with monitor_on(broker, topic, state_dir=state) as monitor:
@@ -112,7 +106,7 @@ def main(scale: float = 1.0) -> None:
                         trickle.tick()
                     cells = observe(monitor, trickle, rows, seconds=65)
                 name = f"{models} models x {values} values, {rows:,} events in 120 days"
-                row(name, *cells, f"{start:.1f}")
+                row(name, *cells, f"{start:.1f}", f"{backfill.wall:.0f}; {backfill.peak_mib:.0f}")
 
 
 if __name__ == "__main__":
