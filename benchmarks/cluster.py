@@ -19,8 +19,8 @@ from benchmarks.measure import heading, row
 from monitor.cluster.envelope import Range, pack
 from monitor.cluster.gather import joined
 from monitor.cluster.merger import Merger
-from monitor.cluster.origin import OriginTopics
 from monitor.cluster.parts import Assembly, split
+from monitor.cluster.prediction_topics import PredictionTopics
 from monitor.cluster.worker import DELTA_MESSAGES, DELTA_SECONDS, LEDGER_DELTA_MESSAGES
 from monitor.commands.process import prepare_process
 from monitor.config.load import make_config
@@ -71,15 +71,15 @@ def work(frame: pl.DataFrame, size: int, fetch: int, config: Config) -> tuple[li
 def merge(records: list[bytes], events: int, config: Config) -> float:
     """CPU-seconds for each million events, with a snapshot for each second of them, and a save."""
     with tempfile.TemporaryDirectory() as folder, open_pipeline(config, Path(folder)) as stored:
-        pipeline, origin = stored.pipeline, OriginTopics(config.kafka, {PARTITION: Position(0)})
-        merger, assembly, shown = Merger(config, origin), Assembly(), 0
+        pipeline, topics = stored.pipeline, PredictionTopics(config.kafka, {PARTITION: Position(0)})
+        merger, assembly, shown = Merger(config, topics), Assembly(), 0
         started = time.process_time()
         for offset, record in enumerate(records):
             if whole := assembly.add(offset, record):
                 merger.merge(whole[1], pipeline)
             if pipeline.counts.accepted >= shown + EVENTS_A_SECOND:
                 shown = pipeline.counts.accepted
-                pipeline.advance(NOW + shown * SECOND // EVENTS_A_SECOND, dict(origin.positions))
+                pipeline.advance(NOW + shown * SECOND // EVENTS_A_SECOND, dict(topics.positions))
                 pipeline.snapshot()
         pipeline.join(NOW, now=True)
         stored.save()

@@ -8,7 +8,7 @@ import logging
 from collections import deque
 
 from monitor.cluster.envelope import FORMAT, Envelope, Payload, Range, fingerprints
-from monitor.cluster.origin import OriginTopics
+from monitor.cluster.prediction_topics import PredictionTopics
 from monitor.config.settings import Config
 from monitor.engine.pipeline import Pipeline
 from monitor.quiet_log import QuietLog
@@ -31,9 +31,9 @@ _LASTING = ("format", "settings", "backfilled", "expired", "no_place")
 
 
 class Merger:
-    def __init__(self, config: Config, origin: OriginTopics) -> None:
+    def __init__(self, config: Config, topics: PredictionTopics) -> None:
         self.outcomes = dict.fromkeys((APPLIED, OLD, *REREAD), 0)
-        self._origin = origin
+        self._topics = topics
         self._settings = fingerprints(config)
         self._latest = deque([APPLIED, APPLIED], maxlen=2)
         self._quiet = QuietLog(logging.getLogger(__name__))
@@ -43,7 +43,7 @@ class Merger:
         """Owed offsets come first. But while a cause lasts, it is cheaper to give up on all the
         envelopes at hand, and to read their offsets in one go."""
         previous, last = self._latest
-        return not self._origin.owed or (previous == last and last in _LASTING)
+        return not self._topics.uncovered or (previous == last and last in _LASTING)
 
     def merge(self, envelope: Envelope, pipeline: Pipeline) -> None:
         self._follow_cuts(envelope)
@@ -51,14 +51,14 @@ class Merger:
         if not ahead:
             self.outcomes[OLD] += any(own.start < own.stop for own in envelope.ranges.values())
             return
-        if self._origin.owed:
+        if self._topics.uncovered:
             outcome = self._latest[-1]
         else:
             outcome = self._misfit(envelope, ahead, pipeline) or _add(envelope, pipeline)
             self._report(outcome, envelope, ahead)
         self._latest.append(outcome)
         self.outcomes[outcome] += 1
-        go_to = self._origin.move if outcome == APPLIED else self._origin.owe
+        go_to = self._topics.move if outcome == APPLIED else self._topics.mark_uncovered
         for name, own in ahead.items():
             go_to(name, own)
 
@@ -73,7 +73,7 @@ class Merger:
 
     def _offset(self, name: str, own: Range) -> int | None:
         """Ours, if the range is of a topic that we read, and not of a deleted namesake."""
-        at = self._origin.positions.get(name)
+        at = self._topics.positions.get(name)
         return at.next_offset if at and at.topic_id == own.topic_id else None
 
     def _is_ahead(self, name: str, own: Range) -> bool:
@@ -86,12 +86,12 @@ class Merger:
                 self._quiet.error(
                     f"{name} was CUT SHORT: going from offset {own.start} to {own.stop}"
                 )
-                self._origin.move(name, own)
+                self._topics.move(name, own)
 
     def _misfit(
         self, envelope: Envelope, ahead: dict[str, Range], pipeline: Pipeline
     ) -> str | None:
-        if any(own.start > self._origin.positions[name].next_offset for name, own in ahead.items()):
+        if any(own.start > self._topics.positions[name].next_offset for name, own in ahead.items()):
             return "gap"
         if envelope.format != FORMAT:
             return "format"

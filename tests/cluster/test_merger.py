@@ -11,7 +11,7 @@ from monitor.cluster import parts
 from monitor.cluster.envelope import Range, deltas_topic, fingerprints, pack
 from monitor.cluster.gather import joined
 from monitor.cluster.merger import Merger
-from monitor.cluster.origin import OriginTopics
+from monitor.cluster.prediction_topics import PredictionTopics
 from monitor.config.load import make_config
 from monitor.engine.pipeline import Pipeline
 from monitor.errors import ConfigError
@@ -51,8 +51,8 @@ class Merging:
     def __init__(self, columns, **settings):
         self.table, self.config = pa.table(columns), make_config(settings)
         self.pipeline = pipeline_of(self.config)
-        self.origin = OriginTopics(self.config.kafka, {NAME: Position(0)})
-        self.merger = Merger(self.config, self.origin)
+        self.topics = PredictionTopics(self.config.kafka, {NAME: Position(0)})
+        self.merger = Merger(self.config, self.topics)
         self.clock, self.courses = [], {}
 
     def envelope(self, start, stop, config=None):
@@ -68,7 +68,7 @@ class Merging:
         """What became of it."""
         before = dict(self.merger.outcomes)
         self.merger.merge(envelope, self.pipeline)
-        self.pipeline.advance(NOW, dict(self.origin.positions))
+        self.pipeline.advance(NOW, dict(self.topics.positions))
         return next((name for name, n in self.merger.outcomes.items() if n > before[name]), None)
 
     def assert_as_one_process(self, cuts):
@@ -187,7 +187,7 @@ def merging():
 @pytest.mark.parametrize("offsets", [(0, 100), (20, 60)])
 def test_an_old_delta_is_dropped(merging, offsets):
     assert merging.merge(merging.envelope(*offsets)) == "old"
-    assert (merging.pipeline.counts.accepted, merging.origin.owed) == (100, {})
+    assert (merging.pipeline.counts.accepted, merging.topics.uncovered) == (100, {})
 
 
 def with_range(envelope, **changes):
@@ -207,8 +207,8 @@ MISFITS = {
 @pytest.mark.parametrize("outcome", MISFITS)
 def test_a_delta_that_does_not_fit_is_owed_and_not_counted(merging, outcome, caplog):
     assert merging.merge(MISFITS[outcome](merging)) == outcome
-    assert merging.origin.owed == {NAME: 200}
-    assert merging.origin.positions[NAME].next_offset == merging.pipeline.counts.accepted == 100
+    assert merging.topics.uncovered == {NAME: 200}
+    assert merging.topics.positions[NAME].next_offset == merging.pipeline.counts.accepted == 100
     assert ("(threshold)" if outcome == "settings" else "cannot be merged") in caplog.text
 
 
@@ -248,8 +248,8 @@ def test_a_model_keeps_its_task(merging):
 def test_a_cut_log_is_followed_and_a_deleted_namesake_is_not(merging):
     cut = pack(Batch(), {NAME: Range(100, 80, leader_epoch=3)}, merging.config, {})[0]
     merging.merge(cut)
-    assert merging.origin.positions[NAME] == Position(80, None, leader_epoch=3)
-    assert merging.origin.status.resets == 1
+    assert merging.topics.positions[NAME] == Position(80, None, leader_epoch=3)
+    assert merging.topics.status.resets == 1
     assert merging.merge(with_range(merging.envelope(80, 200), topic_id="deleted")) == "old"
 
 

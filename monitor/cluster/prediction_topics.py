@@ -1,4 +1,4 @@
-"""The source topics as the merger sees them: where they end, and offsets that no delta covers."""
+"""The topics of predictions as the merger sees them: where they end, and offsets that no delta covers."""
 
 import time
 from dataclasses import replace
@@ -15,7 +15,7 @@ from monitor.inputs.kafka.reader import Reader
 _MOMENTS_SECONDS = 10.0
 
 
-class OriginTopics:
+class PredictionTopics:
     def __init__(self, settings: Kafka, saved: dict[str, Position]) -> None:
         # What we ask for is already there, so the broker need not wait for more.
         eager = settings.model_copy(update={"options": settings.options | {"fetch_min_bytes": 1}})
@@ -23,7 +23,7 @@ class OriginTopics:
         self._reader.read_only({})
         self.positions = dict(self._reader.positions)
         """Every offset before these has been counted, or returned by `step`."""
-        self.owed: dict[str, int] = {}
+        self.uncovered: dict[str, int] = {}
         """`step` reads these partitions, up to these offsets."""
         self._must_seek = False
         self._ends: dict[str, int] = {}
@@ -40,29 +40,29 @@ class OriginTopics:
     @property
     def is_stalled(self) -> bool:
         status = self._reader.status
-        return not status.reachable or bool(self.owed and status.error)
+        return not status.reachable or bool(self.uncovered and status.error)
 
     def move(self, name: str, past: Range) -> None:
         at = self.positions[name]
         self._cuts += past.stop < at.next_offset
         self.positions[name] = replace(at, next_offset=past.stop, leader_epoch=past.leader_epoch)
 
-    def owe(self, name: str, missed: Range) -> None:
-        self.owed[name] = max(missed.stop, self.owed.get(name, 0))
+    def mark_uncovered(self, name: str, missed: Range) -> None:
+        self.uncovered[name] = max(missed.stop, self.uncovered.get(name, 0))
         self._must_seek = True
 
     def step(self) -> Messages | None:
-        """Finds new partitions and the end of each, and reads some of what is owed."""
+        """Finds new partitions and the end of each, and reads some of the uncovered offsets."""
         reader, skipped = self._reader, self._reader.status.skipped_offsets
         if self._must_seek:
             self._must_seek = False
-            reader.read_only({name: self.positions[name] for name in self.owed})
+            reader.read_only({name: self.positions[name] for name in self.uncovered})
         reader.positions = dict(self.positions)
         messages = reader.step()
         self._ends = reader.end_offsets()
         self.positions = dict(reader.positions)
-        wanted = messages and _before(self.owed, messages)
-        self._stop_at_owed(messages, reader.status.skipped_offsets - skipped)
+        wanted = messages and _before(self.uncovered, messages)
+        self._stop_where_covered(messages, reader.status.skipped_offsets - skipped)
         return wanted
 
     def with_lag(self) -> dict[str, Position]:
@@ -89,9 +89,9 @@ class OriginTopics:
     def close(self) -> None:
         self._reader.close()
 
-    def _stop_at_owed(self, messages: Messages | None, skipped: int) -> None:
+    def _stop_where_covered(self, messages: Messages | None, skipped: int) -> None:
         fetched = messages.partition.largest(messages.offset) if messages else {}
-        for name, stop in list(self.owed.items()):
+        for name, stop in list(self.uncovered.items()):
             at = self.positions.get(name)
             if at and at.next_offset > stop:
                 self.positions[name] = replace(at, next_offset=stop)
@@ -99,7 +99,7 @@ class OriginTopics:
                 spared = 0 if name in fetched else min(skipped, at.next_offset - stop)
                 self._spared, skipped = self._spared + spared, skipped - spared
             if not at or at.next_offset >= min(stop, self._ends.get(name, stop)):
-                del self.owed[name]
+                del self.uncovered[name]
                 self._must_seek = True
 
 
