@@ -65,18 +65,19 @@ def _fade(context: Context) -> _Fade | None:
     events, misses, catches = count.sum(axis=0), count[Outcome.FN], count[Outcome.TP]
     if not (misses.any() and catches.any()) or context.progress.gaps_of(context.model):
         return None
-    # For each cut: the sums from it on, and what those before it would lead one to expect.
-    after = np.array([misses, catches, events])[:, ::-1].cumsum(axis=1)[:, ::-1]
-    whole, before = after[:, 0], after[:, :1] - after
-    cuts = np.flatnonzero((before[2] >= after[2] / 2) & (before > 0).all(axis=0))
-    after, before = after[:, cuts], before[:, cuts]
+    cuts, before, after, whole = _cuts(np.array([misses, catches, events]))
     (missed, caught, _), (usually_missed, usually_caught, _) = after, before * after[2] / before[2]
+    misses_before, catches_before, _ = before
+
+    # Are misses scarce after any cut?
     # Catches that fall as far mean less fraud, and no change in recall.
     due = usually_missed * np.minimum(caught / usually_caught, 1)
     unit = dispersion(misses, events)
-    scarce = shortfall(missed, due, before[0]) / unit
+    scarce = shortfall(missed, due, misses_before) / unit
     if scarce.max(initial=0) < SUSPECT:
         return None
+
+    # Do they fade, or step down?
     in_a_step = evidence_of_less(after[::2], whole[::2]) / unit
     cut = in_a_step.argmax()
     # Labels with a fixed delay end in a step too, though they are rarer.
@@ -86,20 +87,31 @@ def _fade(context: Context) -> _Fade | None:
     # A step to a lower level, and not to none, is no fade.
     if surged or as_a_fade < max(in_a_step[cut] - LIKELY, LIKELY):
         return None
-    # A better model would have caught what it no longer misses.
+
+    # Is it the labels? A better model would have caught what it no longer misses.
     gain, bursts = usually_missed - missed, dispersion(catches, events)
-    as_a_model = in_a_step - stayed_level(caught, usually_caught, gain, before[1], bursts)
+    as_a_model = in_a_step - stayed_level(caught, usually_caught, gain, catches_before, bursts)
     if (of_the_labels := as_a_fade - as_a_model[gain > 0].max()) < -LIKELY:
         return None
+
     # A stream is looked at again and again, so chance gets more tries.
     certain = scarce.max() >= CERTAIN and of_the_labels >= LIKELY
     sure = of_the_labels >= SUSPECT if context.progress.finished else certain
     start, end = int(starts[cuts[cut]]), int(starts[-1])
     longer = _TAIL * max(end - start, 1)
-    misses_then, catches_then, _ = before[:, cut]
+    misses_then, catches_then = misses_before[cut], catches_before[cut]
     odds = at_most(misses_then / catches_then, misses_then, catches_then, unit)
     dip = Dip(end - longer, None, odds)
     return _Fade(start, longer, missed[cut], usually_missed[cut], dip, bool(sure))
+
+
+def _cuts(counts: Floats) -> tuple[Ints, Floats, Floats, Floats]:
+    """Given misses, catches and events by bucket: the buckets that have enough before them to
+    compare with, the three sums before each and from it on, and those of all buckets."""
+    after = counts[:, ::-1].cumsum(axis=1)[:, ::-1]
+    before = after[:, :1] - after
+    cuts = np.flatnonzero((before[2] >= after[2] / 2) & (before > 0).all(axis=0))
+    return cuts, before[:, cuts], after[:, cuts], after[:, 0]
 
 
 def _on_a_delay_curve(starts: Ints, events: Floats, misses: Floats) -> float:

@@ -112,7 +112,8 @@ def _ids_changed(traffic: Traffic, rise: Loss, now: int) -> bool:
 
 
 def _judge(present: Flow, lull: Lull, now: int) -> Iterator[Gap | Dip]:
-    traffic, kind, (start, end, overdue) = present.traffic, present.kind, lull
+    """Are labels lacking at all? If so, is the feed surely to blame, or may it be?"""
+    traffic, kind, (start, end, _) = present.traffic, present.kind, lull
     flow, until = Flow(traffic, kind, start, start), end or now
     flow.unit = max(flow.unit, present.unit)  # Later labels show better how large the bursts are.
     due, arrived = flow.since(until)
@@ -131,17 +132,13 @@ def _judge(present: Flow, lull: Lull, now: int) -> Iterator[Gap | Dip]:
     lasting = not end and now - start > min(traffic.maturity, WEEK) and flow.cohorts[-1] >= start
     # Nobody should have to wait for ever for a witness.
     suspicion = (lasting and not came) * min(_NEVER_PERFECT * expected / flow.unit, LIKELY)
-    # A backlog comes soon after the feed is back.
-    owed, paid = flow.since(min(2 * until - start, now))
-    lost = (flow.final * owed - paid)[flow.cohorts < until].sum() > (expected - came) / 2
+    lost = _still_lacking(flow, lull, now) > (expected - came) / 2
 
     # A silence has one start. That of a partial loss is the best of many, which favours the feed.
     enough = LIKELY if silent else LIKELY + SUSPECT
     if evidence >= CERTAIN and of_the_feed + suspicion >= enough and (silent or lost):
-        if not silent:  # The rest may come in a weekly export.
-            overdue = max(overdue, start + min(traffic.maturity, WEEK + DAY))
-        missing = round(expected - came) if lost else 0
-        yield replace(pause, overdue=overdue if overdue < until else None, missing=missing)
+        overdue = _overdue(lull, traffic.maturity, now, silent)
+        yield replace(pause, overdue=overdue, missing=round(expected - came) if lost else 0)
         return
     # A better model leaves a trickle too, and that has no end to wait for.
     if silent and of_the_feed > -LIKELY and not (lasting and came):
@@ -149,9 +146,30 @@ def _judge(present: Flow, lull: Lull, now: int) -> Iterator[Gap | Dip]:
         if not end:
             return
     if kind == Count.MISSED and lost and of_the_feed + suspicion > -(LIKELY if silent else SUSPECT):
-        caught = Flow(traffic, Count.CAUGHT, start, start)
-        odds = float(quotient(flow.final.sum(), caught.final.sum()))
-        yield Dip(start - traffic.maturity, end, at_most(odds, flow.total, caught.total, flow.unit))
+        yield _dip(flow, lull)
+
+
+def _still_lacking(flow: Flow, lull: Lull, now: int) -> float:
+    """Of the labels from before the lull's end. A backlog comes soon after the feed is back, so
+    they get as long again as the lull lasted."""
+    until = lull.end or now
+    due, came = flow.since(min(2 * until - lull.start, now))
+    return float((flow.final * due - came)[flow.cohorts < until].sum())
+
+
+def _overdue(lull: Lull, maturity: int, now: int, silent: bool) -> int | None:
+    """None if the lull has not lasted until then."""
+    start, end, overdue = lull
+    if not silent:  # The rest may come in a weekly export.
+        overdue = max(overdue, start + min(maturity, WEEK + DAY))
+    return overdue if overdue < (end or now) else None
+
+
+def _dip(misses: Flow, lull: Lull) -> Dip:
+    catches = Flow(misses.traffic, Count.CAUGHT, lull.start, lull.start)
+    odds = float(quotient(misses.final.sum(), catches.final.sum()))
+    highest = at_most(odds, misses.total, catches.total, misses.unit)
+    return Dip(lull.start - misses.traffic.maturity, lull.end, highest)
 
 
 def _may_be_due(misses: Flow, expected: float, now: int) -> bool:

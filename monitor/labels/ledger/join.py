@@ -102,14 +102,7 @@ class Join:
         old, applied = rows < len(self._old.predictions), label_rows < len(self._old.labels)
         stands = ~np.isin(label_rows, self._withdrawn)
 
-        copies = group_rows([ids, text(predictions, "model").codes]).of_row
-        new = np.zeros(len(rows), bool)
-        new[first := np.unique(copies, return_index=True)[1]] = True
-        repeat, new = ~new & ~old, new & ~old
-        self._repeats.append(rows[repeat])
-        self._manifest.predictions -= int(repeat.sum())
-        self._manifest.repeated_predictions += int(repeat.sum())
-        self._manifest.clashing_predictions += _clashes(predictions, first[copies], repeat)
+        repeat = self._note_repeats(predictions, ids, rows, old)
         yield from as_counted(predictions.filter(from_numpy(repeat)), -1.0)
 
         unmatched = stands & ~np.isin(label_ids, ids), applied & ~np.isin(label_ids, ids[old])
@@ -123,8 +116,33 @@ class Join:
         keys = {n: column(labels, n) for n in ("time", "stated_time", "priority", "sequence")}
         keys |= {"id": label_ids, "fraud": 1 * column(labels, "fraud"), "feed": from_feed(labels)}
         before, after = Table(keys).take(applied), Table(keys).take(stands)
+        new = ~old & ~repeat
+        yield from self._corrections(predictions, ids, old, new, before, after, policy)
+
+    def _note_repeats(self, predictions: pa.Table, ids: Ints, rows: Ints, old: Bools) -> Bools:
+        """The waiting rows whose id and model an earlier row has."""
+        copies = group_rows([ids, text(predictions, "model").codes]).of_row
+        repeat, first = ~old, np.unique(copies, return_index=True)[1]
+        repeat[first] = False
+        self._repeats.append(rows[repeat])
+        self._manifest.predictions -= int(repeat.sum())
+        self._manifest.repeated_predictions += int(repeat.sum())
+        self._manifest.clashing_predictions += _clashes(predictions, first[copies], repeat)
+        return repeat
+
+    def _corrections(
+        self,
+        predictions: pa.Table,
+        ids: Ints,
+        old: Bools,
+        new: Bools,
+        before: Table,
+        after: Table,
+        policy: Policy,
+    ) -> Iterator[BinaryEvents]:
+        """What takes the counts from the labels `before` to those `after`."""
         was, now = (with_shared_fates(predictions, ids, own, policy) for own in (old, old | new))
-        old &= column(predictions, "time") >= self._since
+        old = old & (column(predictions, "time") >= self._since)
         # A prediction whose fate has changed is taken back with all its steps, and counted anew.
         moved = (old | new) & differ(was, now)
         for sign, table in (-1.0, was), (1.0, now):
