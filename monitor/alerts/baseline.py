@@ -32,6 +32,10 @@ _SEGMENT_SPREAD = 0.7
 """The step by which a segment is expected to differ from the total."""
 _BEYOND_WOBBLE = 8
 """No wobble comes even halfway to a step of so many times its own size."""
+_FREAK = 1.5
+"""An hour's losses count as at most so many times the size that is high for an hour."""
+_ACCIDENT = 3
+"""A day counts towards the noise as at most so many standard deviations off."""
 _ENOUGH = 20
 _LOGISTIC = 1.7
 """The step in log-odds that matches one standard deviation of a normal."""
@@ -163,7 +167,7 @@ class DriftBaseline(Cache):
     """By column: harm, exposure and days."""
     noise: Floats = _zeros(4, 0)
     """By column: the days' squared residuals, their plain variance, their exposure and number."""
-    cycles: Floats = _zeros(2, 31)
+    cycles: Floats = _zeros(2, len(_CYCLES))
     """Harm and exposure."""
     bursts: Floats = _zeros(2)
     """The variance for each unit of exposure that neighbouring hours show, and how many did."""
@@ -177,7 +181,7 @@ class DriftBaseline(Cache):
         """With a freak loss and a crowded hour cut down to size, and by day before `days_until`."""
         _, weight, large, busy = self.sizes.tolist()
         starts, lengths, harm, exposure, unit, _, factor = hours
-        cut = 1.5 * large / np.maximum(unit, 1.5 * large) if large else np.ones(len(starts))
+        cut = _FREAK * large / np.maximum(unit, _FREAK * large) if large else np.ones(len(starts))
         trust, factor = (cut, factor) if family is SHARE else (np.ones(len(cut)), cut * factor)
         if effect.crowds:
             crowded = quotient(2 * busy + 15 * weight, exposure[:, TOTAL], 1.0)
@@ -216,7 +220,7 @@ class DriftBaseline(Cache):
                 keep, add = 0 * keep, keep
             else:
                 # A day with an accident in it must not blind the months after it.
-                squares = np.minimum(residuals**2, 9 * known.dispersion * plain).sum(0)
+                squares = np.minimum(residuals**2, _ACCIDENT**2 * known.dispersion * plain).sum(0)
                 new = np.array([squares, plain.sum(0), exposure, count]) * (known.known > 0)
                 self.noise = (1 - count / (2 * _ANCHORED_DAYS)) * self.noise + new
         self.better_days = 0
@@ -232,7 +236,7 @@ class DriftBaseline(Cache):
         if len(units := np.sort(hours.unit[some][harm > 0])):
             large = float(np.interp(0.9 * (len(units) - 1), np.arange(len(units)), units))
         if size := (harm := np.minimum(harm, _high(harm))).sum():
-            unit = np.minimum(hours.unit[some], 1.5 * large) @ harm / size
+            unit = np.minimum(hours.unit[some], _FREAK * large) @ harm / size
         new = unit, hours.weight[some] @ exposure / exposure.sum(), large, _high(exposure)
         days = len(exposure) * int(hours.lengths[0]) / DAY
         share = days / (days + min(self.level[2, TOTAL], 7))

@@ -17,6 +17,10 @@ from monitor.summaries.history import Span
 from monitor.summaries.table import Series
 from monitor.time import DAY
 
+_NEGLIGIBLE = 0.1
+"""Events without a label, for each known fraud."""
+_NEXT_TO_NONE = 0.05
+"""Of the labels that are expected."""
 _LEGIT = "If no label means legitimate, set labels.unlabelled=legit, labels.flagged and maturity."
 
 
@@ -27,7 +31,7 @@ def _only_frauds(context: Context, legit: Floats, frauds: Floats, silent: Floats
     cut = int(np.flatnonzero(legit).max(initial=-1)) + 1
     since = frauds[cut:].sum()
     fewest = 1 if context.policy.only_frauds else FEWEST_LABELS
-    if since < fewest or silent[cut:].sum() <= since / 10:
+    if since < fewest or silent[cut:].sum() <= since * _NEGLIGIBLE:
         return None
     if not cut:
         return ALWAYS
@@ -79,7 +83,7 @@ def misses_unseen(context: Context) -> Iterator[Grounds]:
     enough_misses = misses >= FEWEST_LABELS * bursts and not waiting
     if enough_misses or catches < LUCK * (misses / 5 + bursts / 2):
         return
-    silent = count[Outcome.UNLABELLED_PASSED].sum() > catches / 10
+    silent = count[Outcome.UNLABELLED_PASSED].sum() > catches * _NEGLIGIBLE
     # On a topic that is joined upstream, a miss is not even an event until it is known.
     upstream = not (misses or config.labels or config.maturity) and starts[-1] - starts[0] >= DAY
     live = any(topic_of(name) in config.kafka.topics for name in progress.positions)
@@ -121,6 +125,9 @@ def _silent_at_the_top(context: Context, flagged: float) -> float:
         below = min(int(np.searchsorted(events, 2 * events[top])), len(events) - 1)
         found = labels[below] - labels[top]
         expected = found * events[top] / max(events[below] - events[top], 1)
-        if labels[top] < expected / 20 and shortfall(labels[top], expected, found) >= 2 * CERTAIN:
+        if (
+            labels[top] < expected * _NEXT_TO_NONE
+            and shortfall(labels[top], expected, found) >= 2 * CERTAIN
+        ):
             return float(events[top])
     return 0.0

@@ -18,6 +18,10 @@ from monitor.time import DAY, WEEK
 ONE_EACH = Price(fixed=1)
 ENOUGH_FOR_A_CURVE = 10
 """Independent labels in mature cohorts."""
+_RECENT_CYCLES = 8
+_RESTING, _STANDARD_ERRORS = 0.7, 4
+"""A feed rests in a part of its cycle that gets less than this share of the usual labels, by more
+than chance explains."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +69,11 @@ class Stream:
         for cycle, part in (WEEK, DAY), (DAY, self.step):
             period = cycle // self.step
             if period > 1 and rows >= 2 * period:
-                cycles = min(rows // period, 8)
+                cycles = min(rows // period, _RECENT_CYCLES)
                 parts = arrivals[: cycles * period].reshape(cycles, cycle // part, -1)
                 by_part, usual = np.median(parts.sum(axis=2), axis=0), parts.sum(axis=2).mean()
-                if by_part.min() < 0.7 * usual - 4 * np.sqrt(max(usual, 0) / cycles):
+                error = np.sqrt(max(usual, 0) / cycles)
+                if by_part.min() < _RESTING * usual - _STANDARD_ERRORS * error:
                     return period
         return 1
 

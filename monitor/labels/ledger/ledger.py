@@ -26,6 +26,9 @@ from monitor.labels.ledger.rows import as_counted, column, concat, text, to_rows
 from monitor.labels.ledger.tally import tally_files
 from monitor.time import MINUTE, SECOND, UNDATED
 
+_GIVES_WAY_AFTER, _LONGEST_PAUSE = MINUTE, 4 * MINUTE
+"""Between joins. New labels wait so long to be counted."""
+
 log = logging.getLogger(__name__)
 
 
@@ -137,7 +140,9 @@ class Ledger:
         rows = sum(file.rows for file in files)
         fetched = min(rows, (self._manifest.labels - self._labels_joined) * GROUP_ROWS)
         scanned = max(rows, GROUP_ROWS * len(files))
-        return rested >= max(min(scanned, MINUTE), min(2 * fetched + scanned // 50, 4 * MINUTE))
+        # Rows stand for microseconds here.
+        at_first = min(scanned, _GIVES_WAY_AFTER)
+        return rested >= max(at_first, min(2 * fetched + scanned // 50, _LONGEST_PAUSE))
 
     def join(self) -> Iterator[BinaryEvents]:
         """Yields what takes back the repeats, and corrections. Must be read to its end."""
