@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.time import SECOND, format_duration, format_time
 
 if TYPE_CHECKING:

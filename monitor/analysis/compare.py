@@ -15,7 +15,7 @@ from monitor.config.values import Share
 from monitor.errors import ConfigError, InputError
 from monitor.events.batch import VERSION, Truth
 from monitor.limits import QUORUM
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.outputs.report import Json, ends
 from monitor.summaries.history import Span
 from monitor.summaries.table import Series

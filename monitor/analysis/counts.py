@@ -4,7 +4,7 @@ from monitor.analysis.query import LedgerQuery, arrays_of
 from monitor.analysis.records import Records
 from monitor.events.batch import Truth
 from monitor.labels.ledger.rows import text
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.summaries.history import Span
 from monitor.summaries.source import Scored
 from monitor.summaries.table import Series, Table, concat

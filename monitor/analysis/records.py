@@ -14,7 +14,7 @@ from monitor.engine.snapshot import Snapshot
 from monitor.errors import ConfigError, InputError, StateError
 from monitor.events.batch import Batch
 from monitor.events.policy import Policy
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.metrics.tasks import TASKS
 from monitor.summaries.history import PieceStore, Span
 from monitor.summaries.summary import Summary

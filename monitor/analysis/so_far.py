@@ -10,7 +10,7 @@ from monitor.analysis.records import Records
 from monitor.arrays import Floats
 from monitor.metrics.binary.money import known_cost
 from monitor.metrics.binary.view import FN, TP, BinaryView
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.metrics.tasks import TASKS
 from monitor.summaries.history import Span
 from monitor.summaries.summary import Summary, merge

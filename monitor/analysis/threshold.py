@@ -20,7 +20,7 @@ from monitor.errors import InputError
 from monitor.events.batch import OTHER, Truth
 from monitor.metrics.binary.money import cost_curve, cost_curve_bounds
 from monitor.metrics.binary.view import FLAGGED, BinaryView
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.outputs.formats import number, score
 from monitor.outputs.glossary import CAVEATS
 from monitor.outputs.report import Json, ends, figures_of, threshold_in_force

@@ -15,7 +15,8 @@ from monitor.events.policy import Policy
 from monitor.events.progress import Progress
 from monitor.labels.delays import Delays
 from monitor.labels.ledger import LedgerStats
-from monitor.metrics.figures import Fact, help_of
+from monitor.metrics.fact import Fact
+from monitor.metrics.figures import help_of
 from monitor.metrics.tasks import TASKS
 from monitor.summaries.history import Span
 from monitor.summaries.store import Store

@@ -20,7 +20,7 @@ from monitor.labels.shortfall import (
     stayed_level,
 )
 from monitor.memo import once
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.summaries.history import Span
 from monitor.time import DAY, format_duration, format_time
 

@@ -9,7 +9,7 @@ from monitor.doubts.checks import Context, Grounds, check
 from monitor.doubts.withholding import MATERIAL
 from monitor.events.batch import Truth
 from monitor.events.policy import Policy
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.summaries.history import Span
 from monitor.summaries.layout import Layout
 from monitor.summaries.table import Series, Table

@@ -10,7 +10,7 @@ from monitor.doubts.checks import Context, Grounds, check
 from monitor.events.batch import DEFAULT_MODEL, Truth
 from monitor.events.reasons import BIASING_SHARE, HANDFUL, REASONS, TOMBSTONE
 from monitor.memo import once
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.metrics.tasks import TASKS
 from monitor.summaries.history import FOREVER, Span
 from monitor.summaries.layout import layout_at

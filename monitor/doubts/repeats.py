@@ -7,7 +7,7 @@ import numpy as np
 from monitor.doubts.checks import Context, Grounds, check
 from monitor.doubts.doubt import ALWAYS
 from monitor.events.reasons import BIASING_SHARE
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.summaries.history import Span
 from monitor.time import HOUR, UNDATED
 

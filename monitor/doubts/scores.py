@@ -15,7 +15,7 @@ from monitor.doubts.doubt import ALWAYS
 from monitor.events.batch import Truth
 from monitor.metrics.binary import BinaryView
 from monitor.metrics.binary.curve import Curve
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.summaries.history import Span
 from monitor.summaries.source import Scored
 from monitor.summaries.table import Series, Table

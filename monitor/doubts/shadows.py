@@ -7,7 +7,7 @@ import numpy as np
 from monitor.arrays import group_rows, sum_into
 from monitor.doubts.checks import Context, Grounds, check
 from monitor.doubts.doubt import ALWAYS
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.summaries.table import Series
 from monitor.time import DAY, UNDATED
 

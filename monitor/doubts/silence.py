@@ -12,7 +12,7 @@ from monitor.events.messages import topic_of
 from monitor.labels.maturity import FEWEST_LABELS
 from monitor.labels.shortfall import CERTAIN, LUCK, dispersion, shortfall
 from monitor.metrics.binary.curve import Curve
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.summaries.history import Span
 from monitor.summaries.table import Series
 from monitor.time import DAY

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from monitor.doubts.checks import Context, Grounds, check
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.summaries.history import FOREVER, Span
 from monitor.time import format_time
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from monitor.doubts.checks import Context, Grounds, check
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 
 
 @check(Fact.EVENTS, tasks=("regression",), refuses=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from monitor.doubts.checks import Context, Grounds, check
 from monitor.events.reasons import BIASING_SHARE, HANDFUL
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.summaries.history import Span
 from monitor.time import UNDATED, format_time
 

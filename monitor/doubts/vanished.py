@@ -8,7 +8,7 @@ from monitor.doubts.checks import Context, Grounds, check
 from monitor.doubts.withholding import MATERIAL
 from monitor.events.batch import Outcome
 from monitor.labels.shortfall import CERTAIN, dispersion, shortfall
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.summaries.history import FOREVER, Span
 from monitor.time import format_time
 

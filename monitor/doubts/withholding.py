@@ -8,7 +8,7 @@ from monitor.doubts.doubt import Doubt
 from monitor.events.progress import Dip
 from monitor.labels.projection import Outlook, Projection
 from monitor.metrics.binary import BINARY
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.summaries.history import FOREVER, Span
 from monitor.time import UNDATED
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from monitor.doubts.checks import Context, Grounds, check
 from monitor.events.batch import Truth
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 
 _ENOUGH_FRAUDS, _ENOUGH_EVENTS = 20, 100_000
 """Any model that is in use flags one of so many."""

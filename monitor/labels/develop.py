@@ -6,7 +6,8 @@ import numpy as np
 
 from monitor.arrays import Bools, Floats, Ints, quotient, ratio
 from monitor.config.settings import Price
-from monitor.labels.triangle import ONE_EACH, Stream, Triangle, priced
+from monitor.labels.stream import Stream
+from monitor.labels.triangle import ONE_EACH, Triangle, priced
 from monitor.metrics.bursts import Dispersion
 from monitor.summaries.cohort_grid import STEPS_PER_MATURITY, finest_step
 from monitor.summaries.table import Table

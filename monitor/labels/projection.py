@@ -8,7 +8,8 @@ from monitor.arrays import Floats, ratio
 from monitor.config.settings import Config, Cost, Price
 from monitor.events.policy import Policy
 from monitor.labels.develop import CohortWindow, Estimate
-from monitor.labels.triangle import Stream, Triangle
+from monitor.labels.stream import Stream
+from monitor.labels.triangle import Triangle
 from monitor.metrics.binary.view import NEGLIGIBLE_BLOCKED
 from monitor.metrics.definitions import PRECISION, RECALL, Share, flagged_prices, prices
 from monitor.metrics.intervals import Z, mean_interval, proportion_interval

@@ -8,7 +8,7 @@ import numpy as np
 from monitor.events.progress import SourceProgress
 from monitor.labels.ledger import SourceTally
 from monitor.labels.maturity import TAIL
-from monitor.labels.triangle import ENOUGH_FOR_A_CURVE
+from monitor.labels.stream import ENOUGH_FOR_A_CURVE
 from monitor.summaries.cohort_grid import AGES
 from monitor.time import UNDATED
 

@@ -8,8 +8,10 @@ import numpy as np
 
 from monitor.arrays import Floats, Ints
 from monitor.events.batch import OTHER, OTHER_MISTAKEN
-from monitor.metrics.figures import Catalogue, Fact, Figure, Keyed, TaskView
+from monitor.metrics.fact import Fact
+from monitor.metrics.figures import Catalogue, Figure, Keyed
 from monitor.metrics.per_class import PER_CLASS
+from monitor.metrics.task_view import TaskView
 from monitor.summaries.table import Table
 
 MULTICLASS = Catalogue()

@@ -4,7 +4,9 @@ import numpy as np
 
 from monitor.arrays import Floats, ratio
 from monitor.memo import once
-from monitor.metrics.figures import Catalogue, Fact, Points, TaskView
+from monitor.metrics.fact import Fact
+from monitor.metrics.figures import Catalogue, Points
+from monitor.metrics.task_view import TaskView
 
 REGRESSION = Catalogue()
 

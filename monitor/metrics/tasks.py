@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from monitor.config.settings import Task
 from monitor.metrics.binary import BINARY, BinaryView
-from monitor.metrics.figures import Catalogue, TaskView
+from monitor.metrics.figures import Catalogue
 from monitor.metrics.multiclass import MULTICLASS, MulticlassView
 from monitor.metrics.regression import REGRESSION
+from monitor.metrics.task_view import TaskView
 
 
 class TaskMetrics(NamedTuple):

@@ -9,7 +9,9 @@ import numpy as np
 from monitor.config.settings import Config, Task
 from monitor.events.batch import VERSION
 from monitor.metrics.bursts import Bursts
-from monitor.metrics.figures import Catalogue, Fact, TaskView
+from monitor.metrics.fact import Fact
+from monitor.metrics.figures import Catalogue
+from monitor.metrics.task_view import TaskView
 from monitor.metrics.tasks import TASKS
 from monitor.summaries.history import Span
 from monitor.summaries.layout import Layout

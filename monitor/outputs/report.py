@@ -18,7 +18,9 @@ from monitor.events.batch import NO_VALUE, OTHER
 from monitor.incidents import Incident
 from monitor.labels.projection import Projection
 from monitor.labels.sources import SourceStatus
-from monitor.metrics.figures import Fact, TaskView, Unit, Value
+from monitor.metrics.fact import Fact
+from monitor.metrics.figures import Unit
+from monitor.metrics.task_view import TaskView, Value
 from monitor.metrics.tasks import TASKS
 from monitor.metrics.window import Window
 from monitor.outputs.features import features_of

@@ -9,8 +9,8 @@ from typing import NamedTuple, NoReturn
 from monitor.analysis.ledger_snapshot import LedgerSnapshot
 from monitor.analysis.records import Records
 from monitor.config.settings import Config, LedgerSettings
-from monitor.engine.meaning import resume
 from monitor.engine.pipeline import Pipeline
+from monitor.engine.resume import resume
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import ConfigError, InputError, StateError
 from monitor.events.batch import Batch

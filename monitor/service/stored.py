@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from monitor.config.settings import Config
-from monitor.engine.meaning import resume, settings_of
+from monitor.engine.meaning import settings_of
 from monitor.engine.pipeline import Pipeline
 from monitor.engine.rebuild import OnProgress, rebuilt
+from monitor.engine.resume import resume
 from monitor.errors import StateError
 from monitor.labels.ledger import Ledger
 from monitor.labels.ledger.folder import ID_FILE

@@ -1,6 +1,6 @@
 from monitor.doubts import Doubt
 from monitor.doubts.withholding import doubted
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.summaries.history import Span
 from monitor.time import DAY, HOUR
 

@@ -13,7 +13,7 @@ from monitor.alerts.baseline import PERSISTENCE, USUAL_BURST, EffectSize, blende
 from monitor.alerts.drifts import LEAST_WORLD_COST
 from monitor.alerts.sequential import SIZES
 from monitor.arrays import Bools, Floats, Ints, quotient, ratio, sum_into
-from monitor.labels.triangle import Stream, by_phase
+from monitor.labels.stream import Stream, by_phase
 from monitor.time import DAY
 
 _MOST_FROM_COHORT = 4.0

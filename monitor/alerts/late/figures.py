@@ -12,7 +12,8 @@ from monitor.config.settings import Price
 from monitor.events.batch import VERSION
 from monitor.labels.develop import CohortWindow
 from monitor.labels.projection import figures
-from monitor.labels.triangle import Stream, Triangle
+from monitor.labels.stream import Stream
+from monitor.labels.triangle import Triangle
 from monitor.summaries.tables.cohorts import Count
 from monitor.time import DAY
 

@@ -26,7 +26,7 @@ from monitor.events.messages import Messages
 from monitor.events.paths import flat
 from monitor.inputs.decoder import Decoder
 from monitor.inputs.files.source import FileSource
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.outputs.report import report
 from monitor.outputs.terminal.layout import Heading, Paragraph, draw
 from monitor.service.stored import open_pipeline

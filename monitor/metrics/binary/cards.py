@@ -5,7 +5,8 @@ import numpy as np
 from monitor.arrays import group_rows, ratio
 from monitor.events.batch import Truth
 from monitor.metrics.binary.view import BINARY, BinaryView
-from monitor.metrics.figures import Fact, Keyed
+from monitor.metrics.fact import Fact
+from monitor.metrics.figures import Keyed
 from monitor.summaries.tables.entities import among_top
 
 

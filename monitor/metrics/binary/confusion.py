@@ -8,7 +8,8 @@ from monitor.arrays import Floats, ratio, total
 from monitor.events.batch import Truth
 from monitor.metrics.binary.view import BINARY, FLAGGED, FN, FP, LABELLED, PASSED, TP, BinaryView
 from monitor.metrics.definitions import FALSE_POSITIVE_RATE, PRECISION, RECALL
-from monitor.metrics.figures import Fact, Keyed
+from monitor.metrics.fact import Fact
+from monitor.metrics.figures import Keyed
 from monitor.metrics.intervals import Interval, share_bounds
 from monitor.metrics.per_class import PER_CLASS
 from monitor.summaries.scale import code_of

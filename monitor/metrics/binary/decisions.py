@@ -11,7 +11,9 @@ from monitor.events.batch import NO_VALUE, Truth
 from monitor.memo import once
 from monitor.metrics.binary.view import BINARY, LABELLED, BinaryView
 from monitor.metrics.cost import completed_amount, typical_amount
-from monitor.metrics.figures import Fact, Figure, Keyed, Unit, Value
+from monitor.metrics.fact import Fact
+from monitor.metrics.figures import Figure, Keyed, Unit
+from monitor.metrics.task_view import Value
 from monitor.summaries.scale import code_of
 from monitor.summaries.table import Table
 

@@ -9,7 +9,7 @@ import numpy as np
 from monitor.arrays import Bools, Floats, log_odds, ratio
 from monitor.events.batch import Truth
 from monitor.metrics.binary.view import BINARY, FLAGGED, PASSED, BinaryView
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.metrics.intervals import Z
 from monitor.summaries.source import Scored
 

@@ -22,7 +22,7 @@ from monitor.metrics.binary.view import (
     at,
 )
 from monitor.metrics.cost import charge, completed_amount, squared_charge
-from monitor.metrics.figures import Fact
+from monitor.metrics.fact import Fact
 from monitor.metrics.intervals import Interval
 from monitor.summaries.source import Scored
 

@@ -6,7 +6,8 @@ from monitor.arrays import Floats, Ints, log_odds, ratio
 from monitor.metrics.binary.money import best_column, cost_curve, cost_curve_bounds
 from monitor.metrics.binary.ranking import calibration_bands
 from monitor.metrics.binary.view import BINARY, BinaryView
-from monitor.metrics.figures import Fact, Points
+from monitor.metrics.fact import Fact
+from monitor.metrics.figures import Points
 from monitor.metrics.intervals import share_bounds
 
 _BOUNDED = ("recall", "precision", "false_positive_rate", "cost")

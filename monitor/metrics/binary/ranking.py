@@ -8,7 +8,8 @@ from monitor.memo import once
 from monitor.metrics.binary.curve import Curve
 from monitor.metrics.binary.extremes import average_precision_extremes, roc_auc_extremes
 from monitor.metrics.binary.view import BINARY, LABELLED, BinaryView, at
-from monitor.metrics.figures import Fact, Keyed
+from monitor.metrics.fact import Fact
+from monitor.metrics.figures import Keyed
 from monitor.metrics.intervals import Interval
 from monitor.summaries.source import Scored
 

@@ -10,9 +10,11 @@ from monitor.events.policy import Policy
 from monitor.metrics.binary.curve import Curve
 from monitor.metrics.cost import completed_amount, typical_amount
 from monitor.metrics.definitions import Share
-from monitor.metrics.figures import Catalogue, Fact, TaskView
+from monitor.metrics.fact import Fact
+from monitor.metrics.figures import Catalogue
 from monitor.metrics.intervals import Interval, proportion_interval
 from monitor.metrics.per_class import BINARY_CLASSES
+from monitor.metrics.task_view import TaskView
 from monitor.summaries.source import Scored
 from monitor.summaries.table import Table
 

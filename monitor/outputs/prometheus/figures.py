@@ -8,7 +8,8 @@ from monitor.engine.snapshot import Basis, Snapshot
 from monitor.labels.projection import Outlook
 from monitor.limits import MAX_SERIES
 from monitor.metrics.binary import BINARY
-from monitor.metrics.figures import Figure, TaskView, Value
+from monitor.metrics.figures import Figure
+from monitor.metrics.task_view import TaskView, Value
 from monitor.metrics.window import Window
 from monitor.outputs.pooling import traffic, with_pooled_segments
 from monitor.outputs.prometheus.families import Families, LabelSet, label_set, seconds
