@@ -1,4 +1,4 @@
-"""The topics of predictions as the merger sees them: where they end, and offsets that no delta covers."""
+"""What the merger sees of the predictions' topics: their ends, and offsets that no delta covers."""
 
 import time
 from dataclasses import replace

@@ -205,7 +205,7 @@ MISFITS = {
 
 
 @pytest.mark.parametrize("outcome", MISFITS)
-def test_a_delta_that_does_not_fit_is_owed_and_not_counted(merging, outcome, caplog):
+def test_a_delta_that_does_not_fit_is_left_uncovered_and_not_counted(merging, outcome, caplog):
     assert merging.merge(MISFITS[outcome](merging)) == outcome
     assert merging.topics.uncovered == {NAME: 200}
     assert merging.topics.positions[NAME].next_offset == merging.pipeline.counts.accepted == 100
