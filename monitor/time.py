@@ -3,6 +3,7 @@
 import re
 import time
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 SECOND = 1_000_000
@@ -22,6 +23,7 @@ def wall_clock() -> int:
     return time.time_ns() // 1000
 
 
+@lru_cache
 def parse_duration(text: str) -> int:
     """
     >>> parse_duration("1h30m") == 90 * MINUTE

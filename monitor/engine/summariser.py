@@ -38,7 +38,7 @@ class Summariser:
 
     def drain(self) -> None:
         """Applies everything. Then no batch is held, and its memory may be reused."""
-        while len(self._waiting) > _FEW:
+        while sum(batch is not None for _, batch in self._waiting) > _FEW:
             self._hand_over()
         self._apply_until(0)
         while self._waiting:
