@@ -26,10 +26,12 @@ from monitor.labels.ledger.rows import as_counted, column, concat, text, to_rows
 from monitor.labels.ledger.tally import tally_files
 from monitor.time import MINUTE, SECOND, UNDATED
 
-_GIVES_WAY_AFTER, _LONGEST_PAUSE = MINUTE, 4 * MINUTE
-"""Between joins. New labels wait so long to be counted."""
-
 log = logging.getLogger(__name__)
+
+_SCAN_COST, _FETCH_COST = 0.01, 0.15
+"""Microseconds of a join for each row: to read its hash, and to read all of it."""
+_USUAL_PAUSE, _LONGEST_PAUSE = MINUTE, 4 * MINUTE
+"""Between joins. New labels wait so long to be counted."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,20 +131,19 @@ class Ledger:
         return fault if fault and any(map(self.folder.has_left, self.settled)) else None
 
     def join_due(self, wall: int) -> bool:
-        """A join opens every file, reads every hash, and fetches a row group for each label. The
-        pause is a hundred times the scan's cost at first, and gives way as labels would wait for
-        too long."""
+        """A join opens every file, reads every hash, and fetches a row group for each label. Scans
+        get a hundredth of the time while labels need not wait long for that, and then a third.
+        Fetches get a tenth."""
         if self._joined_at is None:
             self._joined_at = wall
         if not self.waiting or (rested := abs(wall - self._joined_at)) < SECOND or self.held_up:
             return False
         files = self._manifest.files if self.config.labels else ()
         rows = sum(file.rows for file in files)
-        fetched = min(rows, (self._manifest.labels - self._labels_joined) * GROUP_ROWS)
-        scanned = max(rows, GROUP_ROWS * len(files))
-        # Rows stand for microseconds here.
-        at_first = min(scanned, _GIVES_WAY_AFTER)
-        return rested >= max(at_first, min(2 * fetched + scanned // 50, _LONGEST_PAUSE))
+        scan = _SCAN_COST * max(rows, GROUP_ROWS * len(files))
+        fetch = _FETCH_COST * min(rows, (self._manifest.labels - self._labels_joined) * GROUP_ROWS)
+        ample, needed = 100 * scan, 2 * scan + 10 * fetch
+        return rested >= max(min(ample, _USUAL_PAUSE), min(needed, _LONGEST_PAUSE))
 
     def join(self) -> Iterator[BinaryEvents]:
         """Yields what takes back the repeats, and corrections. Must be read to its end."""
