@@ -29,7 +29,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: monitor}
       containers:
         - name: monitor
-          image: localhost/monitor:0.1.0  # Name your own build in your overlay.
+          image: localhost/monitor:0.2.0  # Name your own build in your overlay.
           args: [run, -c, /etc/monitor/monitor.yaml]
           env:
             - {name: MONITOR_AUTH__TOKEN_FILE, value: /run/monitor/token}

@@ -17,7 +17,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: monitor
-          image: localhost/monitor:0.1.0
+          image: localhost/monitor:0.2.0
           args: [worker, -c, /etc/monitor/monitor.yaml]
           env:
             - {name: MONITOR_AUTH__TOKEN_FILE, value: /run/monitor/token}
