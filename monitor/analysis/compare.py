@@ -16,7 +16,7 @@ from monitor.errors import ConfigError, InputError
 from monitor.events.batch import VERSION, Truth
 from monitor.limits import QUORUM
 from monitor.metrics.fact import Fact
-from monitor.outputs.report import Json, ends
+from monitor.outputs.as_json import Json, ends
 from monitor.summaries.history import Span
 from monitor.summaries.table import Series
 

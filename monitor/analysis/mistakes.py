@@ -15,7 +15,7 @@ from monitor.errors import InputError
 from monitor.events.batch import Truth
 from monitor.events.policy import Policy
 from monitor.metrics.fact import Fact
-from monitor.outputs.report import Json
+from monitor.outputs.as_json import Json
 from monitor.summaries.history import Span
 from monitor.time import UNDATED, format_time
 

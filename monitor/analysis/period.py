@@ -12,7 +12,8 @@ from monitor.analysis.question import ModelQuestion
 from monitor.analysis.records import Records
 from monitor.engine.snapshot import Snapshot, Spans
 from monitor.errors import ConfigError, InputError
-from monitor.outputs.report import Json, ends, explained, figures_of, report
+from monitor.outputs.as_json import Json, ends, explained, figures_of
+from monitor.outputs.report import report
 from monitor.summaries.declare import TABLES
 from monitor.summaries.history import FOREVER, Span
 from monitor.summaries.summary import Summary, merge

@@ -11,8 +11,8 @@ from monitor.analysis.records import Records
 from monitor.analysis.timeline import timeline
 from monitor.analysis.worst import WorstQuestion, worst
 from monitor.errors import InputError
+from monitor.outputs.as_json import Json
 from monitor.outputs.page import LISTED_VALUES
-from monitor.outputs.report import Json
 
 _OPENED = 3
 """So many of the worst values of a field, and of the latest versions, open to their timelines."""

@@ -21,9 +21,10 @@ from monitor.events.batch import OTHER, Truth
 from monitor.metrics.binary.money import cost_curve, cost_curve_bounds
 from monitor.metrics.binary.view import FLAGGED, BinaryView
 from monitor.metrics.fact import Fact
+from monitor.outputs.as_json import Json, ends, figures_of
 from monitor.outputs.formats import number, score
 from monitor.outputs.glossary import CAVEATS
-from monitor.outputs.report import Json, ends, figures_of, threshold_in_force
+from monitor.outputs.report import threshold_in_force
 from monitor.summaries.history import Span
 from monitor.summaries.scale import code_of
 from monitor.summaries.source import Scored

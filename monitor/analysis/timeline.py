@@ -6,7 +6,7 @@ from monitor.analysis.question import PartQuestion
 from monitor.analysis.records import Records
 from monitor.analysis.so_far import COUNTED, cells_by, known_so_far, view_of, with_finality
 from monitor.metrics.tasks import TASKS
-from monitor.outputs.report import Json, figures_of, plain
+from monitor.outputs.as_json import Json, figures_of, plain
 from monitor.summaries.history import Span
 from monitor.summaries.layout import layout_at
 from monitor.summaries.table import Series, Table, concat

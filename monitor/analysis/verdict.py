@@ -9,8 +9,8 @@ import numpy as np
 from monitor.analysis.differences import ClusteredEstimate, Contest
 from monitor.events.batch import Truth
 from monitor.metrics.binary.view import NEGLIGIBLE_BLOCKED
+from monitor.outputs.as_json import Json
 from monitor.outputs.glossary import COMPARED
-from monitor.outputs.report import Json
 
 _OF_RANKING = COMPARED[:2]
 _LEAST_FRAUDS = 10

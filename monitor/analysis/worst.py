@@ -17,7 +17,7 @@ from monitor.events.batch import OTHER, Truth
 from monitor.metrics.binary.money import squared_costs
 from monitor.metrics.definitions import prices
 from monitor.metrics.intervals import mean_interval
-from monitor.outputs.report import Json, ends, figures_of, plain
+from monitor.outputs.as_json import Json, ends, figures_of, plain
 from monitor.summaries.history import Span
 from monitor.summaries.table import Series, Table, concat
 

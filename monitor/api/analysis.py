@@ -20,8 +20,8 @@ from monitor.analysis.timeline import timeline
 from monitor.analysis.worst import WorstQuestion, worst
 from monitor.config.load import make_config
 from monitor.errors import ConfigError
+from monitor.outputs.as_json import Json
 from monitor.outputs.glossary import COMPARED
-from monitor.outputs.report import Json
 from monitor.service.reading import Inputs, of_files, of_state
 
 Time = str | date | None

@@ -21,8 +21,9 @@ from monitor.engine.snapshot import Snapshot
 from monitor.errors import ConfigError
 from monitor.events.batch import Batch
 from monitor.labels.ledger import Ledger
+from monitor.outputs.as_json import Json
 from monitor.outputs.prometheus import FamilyCollector, snapshot_families
-from monitor.outputs.report import Json, report
+from monitor.outputs.report import report
 from monitor.service.doubt_log import DoubtLog
 from monitor.service.reject_log import RejectLog
 from monitor.state.schema import State

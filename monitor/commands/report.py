@@ -15,7 +15,7 @@ from monitor.analysis.records import Records, answer
 from monitor.commands.progress import progress_bar
 from monitor.config.settings import Config
 from monitor.errors import ConfigError
-from monitor.outputs.report import Json
+from monitor.outputs.as_json import Json
 from monitor.service.reading import Inputs, of_files, of_state
 
 Q = TypeVar("Q")

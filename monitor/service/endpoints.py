@@ -17,7 +17,7 @@ from monitor.analysis.threshold import ThresholdQuestion, threshold
 from monitor.analysis.timeline import timeline
 from monitor.analysis.worst import WorstQuestion, worst
 from monitor.errors import ConfigError
-from monitor.outputs.report import Json
+from monitor.outputs.as_json import Json
 from monitor.service.loop import Service
 from monitor.service.published import Published, Rendering, rendered_report
 from monitor.service.routes import Parameters, Response, Route, UnavailableError, probes, scrape

@@ -13,8 +13,8 @@ from monitor.events.fields import Field, missing_hint, wanted
 from monitor.events.paths import flat
 from monitor.events.policy import Policy
 from monitor.events.values import NULL_WORDS, distinct, word
+from monitor.outputs.as_json import Json
 from monitor.outputs.formats import number
-from monitor.outputs.report import Json
 from monitor.outputs.terminal.layout import Block, Grid, Heading, Paragraph
 from monitor.outputs.terminal.models import settings_blocks
 from monitor.summaries.windows import ALL

@@ -13,7 +13,7 @@ from monitor.metrics.binary.decisions import ALONE
 from monitor.metrics.figures import Figure
 from monitor.metrics.tasks import TASKS
 from monitor.outputs import glossary
-from monitor.outputs.report import Json
+from monitor.outputs.as_json import Json
 
 LISTED_VALUES = 250
 """So many of a field's worst values are listed."""

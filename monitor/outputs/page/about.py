@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from monitor.config.keys import dotted
 from monitor.config.settings import PLUMBING, Config
-from monitor.outputs.report import Json
+from monitor.outputs.as_json import Json
 
 
 def about(config: Config, files: Sequence[str] = (), labels: Sequence[str] = ()) -> Json:

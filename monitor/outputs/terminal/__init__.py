@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
-from monitor.outputs.report import Json
+from monitor.outputs.as_json import Json
 from monitor.outputs.terminal.answers import (
     advice_blocks,
     comparison_blocks,

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from monitor.outputs.as_json import Json
 from monitor.outputs.formats import UNDEFINED, difference, moment, number, score
 from monitor.outputs.glossary import COMPARED, title
-from monitor.outputs.report import Json
 from monitor.outputs.terminal.layout import Block, Grid, Paragraph
 from monitor.outputs.terminal.windows import cells
 from monitor.time import time_zone

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from monitor.config.settings import Task
 from monitor.metrics.binary import BINARY
 from monitor.metrics.binary.decisions import ALONE
+from monitor.outputs.as_json import Json
 from monitor.outputs.formats import moment, number
 from monitor.outputs.glossary import DECISION_COLUMNS, SEGMENT_COLUMNS, title
-from monitor.outputs.report import Json
 from monitor.outputs.terminal.layout import Grid
 from monitor.outputs.terminal.windows import cells, only_bounds
 from monitor.summaries.windows import ALL

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from monitor.metrics.features.bands import spelled
+from monitor.outputs.as_json import Json
 from monitor.outputs.formats import UNDEFINED, number
-from monitor.outputs.report import Json
 from monitor.outputs.terminal.layout import Block, Grid, Paragraph
 
 _MOST_INPUTS = 10

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from monitor.outputs.as_json import Json
 from monitor.outputs.formats import score
 from monitor.outputs.glossary import CAVEATS, title
-from monitor.outputs.report import Json
 from monitor.outputs.terminal.breakdowns import breakdowns, decisions, versions
 from monitor.outputs.terminal.features import feature_blocks
 from monitor.outputs.terminal.layout import Block, Paragraph

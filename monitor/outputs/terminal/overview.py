@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from monitor.alerts.kinds import RESOLUTIONS
 from monitor.config.settings import FEED
 from monitor.events.reasons import REASONS
+from monitor.outputs.as_json import Json
 from monitor.outputs.formats import moment
 from monitor.outputs.glossary import CAVEATS, READINESS, title
-from monitor.outputs.report import Json
 from monitor.outputs.terminal.layout import Block, Grid, Heading, Paragraph
 
 

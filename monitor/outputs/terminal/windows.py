@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from monitor.config.settings import Task
 from monitor.metrics.figures import Catalogue
 from monitor.metrics.tasks import TASKS
+from monitor.outputs.as_json import Json
 from monitor.outputs.formats import UNDEFINED, moment, number, score
 from monitor.outputs.glossary import WITHOUT_LABELS, title
-from monitor.outputs.report import Json
 from monitor.outputs.terminal.layout import Grid
 
 _GROUPS = (
