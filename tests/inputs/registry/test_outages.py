@@ -164,7 +164,8 @@ def test_a_url_that_cannot_be_read_is_not_quoted(login):
 def test_no_format_is_imported_before_its_first_message():
     code = """if True:
         import sys
-        from monitor.service.kafka_feed import Config, MessageIntake
+        from monitor.config.settings import Config
+        from monitor.service.message_intake import MessageIntake
         MessageIntake(Config(kafka={"schema_registry": {"url": "http://127.0.0.1"}}))
         assert not {"fastavro", "ptars", "google.protobuf"} & sys.modules.keys()
     """
