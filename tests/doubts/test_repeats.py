@@ -73,6 +73,31 @@ def test_a_large_input_is_searched_if_its_first_rows_repeat(tmp_path, monkeypatc
     assert (later.fingerprint is not None) == (copies > 0)
 
 
+def test_a_large_file_whose_second_half_is_a_copy_of_the_first(tmp_path, monkeypatch):
+    monkeypatch.setattr("monitor.inputs.files.file.File._is_bulk", lambda _: True)
+    events = stream(30_000)
+    events |= {"timestamp": events["timestamp"].round(), "score": events["score"].round(4)}
+    pq.write_table(pa.table(with_copies(events, slice(None))), path := tmp_path / "a.parquet")
+    (doubt,) = report_on(Config(), [path])["models"]["default"]["doubts"]
+    assert "of the passed events repeat the time, score and amount" in doubt["message"]
+
+
+@pytest.mark.parametrize(
+    ("scores", "days", "tick"), [(3, 10, DAY), (3, 0.2, 1), (300, 0.01, 1), (5000, 1, 3607)]
+)
+def test_events_that_look_alike_by_chance_are_no_copies(scores, days, tick):
+    events = stream(60_000, days)
+    rank = events["score"].argsort().argsort() * scores // 60_000
+    coarse = {"timestamp": events["timestamp"] // tick * tick, "score": (rank + 0.5) / scores}
+    assert len(set(zip(*coarse.values(), strict=True))) < 54_000
+    assert "ids_repeat" not in reasons(model_of(coarse | {"label": events["label"]}))
+
+
+def test_ids_that_differ_outweigh_looks():
+    events = with_copies(stream(20_000), slice(None)) | {"id": np.arange(40_000)}
+    assert reasons(model_of(events)) == []
+
+
 def test_copies_of_the_frauds_alone_that_come_in_a_later_batch():
     events = stream(50_000)
     model = model_of(with_copies(events, events["label"]), cuts=[20_000, 50_000])

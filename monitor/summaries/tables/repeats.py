@@ -14,13 +14,16 @@ from monitor.events.fingerprints import NO_FINGERPRINT
 from monitor.summaries.declare import timeline
 from monitor.summaries.source import Source
 from monitor.summaries.table import Table, model_series
-from monitor.time import HOUR, MINUTE
+from monitor.time import HOUR, MINUTE, UNDATED
 
 SAMPLE_SIZE = 256
 """For each model, of the flagged and of the rest: a fraud's copies would be lost among those."""
 FLAGS_KEPT = 2048
 """Enough to find 20 of them again in a model that scores one event in a hundred."""
+LOOKS_KEPT, ONE_LOOK_IN = 1024, 64
+"""Half a million pairs show how rare a chance match is. Thinning first keeps intake quick."""
 
+_ODD = np.uint64(0xD6E8FEB86659FD93)
 _KEYS = ("hour", "series", "flagged", "fingerprint")
 
 
@@ -45,6 +48,29 @@ def repeats(source: Source) -> Table:
     rows = np.flatnonzero(events.fingerprint < highest[sample])
     rows = rows[events.fingerprint[rows] != NO_FINGERPRINT]
     return compact(_sample(events, rows, events.fingerprint[rows], np.ones(len(rows))))
+
+
+@timeline(
+    (*_KEYS, "moment", "value"), ("events", "nameless"), compact=partial(compact, size=LOOKS_KEPT)
+)
+def lookalikes(source: Source) -> Table:
+    """Predictions known by their time, score and amount, as a large input is read without ids."""
+    config, events = source.config, source.batch.binary
+    if not events or config.labels or "id" in config.fields.model_fields_set:
+        return Table()
+    time, score = events.time.view(np.uint64), events.score.view(np.uint64)
+    rows = np.flatnonzero((time * _ODD ^ score) * _ODD < 2**64 // ONE_LOOK_IN)
+    # Within a day or a minute, one customer may well get the same score twice.
+    rows = rows[(events.time[rows] % MINUTE > 0) & (events.time[rows] > UNDATED)]
+    if not len(rows):
+        return Table()
+    moment = mix(time[rows])
+    value = mix(mix(score[rows]) + np.nan_to_num(events.amount[rows]).view(np.uint64))
+    both, moment, value = (np.array([mix(moment + value), moment, value]) >> 24).view(np.int64)
+    ones, ids = np.ones(len(rows)), events.fingerprint
+    keys = _sample(events, rows, both, ones).keys | {"moment": moment, "value": value}
+    sums = {"events": ones, "nameless": ones * (ids is None or ids[rows] == NO_FINGERPRINT)}
+    return compact(Table(keys, sums, model_series(events)), LOOKS_KEPT)
 
 
 @timeline(_KEYS, ("events",), compact=partial(compact, size=FLAGS_KEPT))
