@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from monitor.analysis.ledger_snapshot import LedgerSnapshot
-from monitor.doubts.withholding import doubted, former_odds
+from monitor.doubts.withholding import doubted, former_misses
 from monitor.engine.pipeline import Pipeline
 from monitor.engine.snapshot import Snapshot
 from monitor.errors import ConfigError, InputError, StateError
@@ -122,8 +122,8 @@ class Records:
         dispersion = partial(snapshot.bursts[model].dispersion, *whole, series)
         facts = [self.doubted(model, span) for span in spans]
         kind = TASKS[snapshot.tasks[model]].view
-        odds = former_odds(snapshot.dips[model], whole)
-        return kind(summary, series, snapshot.config, final, facts, dispersion, odds)
+        former = former_misses(snapshot.dips[model], whole)
+        return kind(summary, series, snapshot.config, final, facts, dispersion, former)
 
 
 Ask = Callable[[Records, Q], T]

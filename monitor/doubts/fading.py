@@ -8,7 +8,7 @@ import numpy as np
 from monitor.arrays import Floats, Ints
 from monitor.doubts.checks import Context, Grounds, check
 from monitor.events.batch import Outcome
-from monitor.events.progress import Dip
+from monitor.events.progress import Dip, Misses
 from monitor.labels.runs import evidence_of_less
 from monitor.labels.shortfall import (
     CERTAIN,
@@ -101,7 +101,7 @@ def _fade(context: Context) -> _Fade | None:
     longer = _TAIL * max(end - start, 1)
     misses_then, catches_then = misses_before[cut], catches_before[cut]
     odds = at_most(misses_then / catches_then, misses_then, catches_then, unit)
-    dip = Dip(end - longer, None, odds)
+    dip = Dip(end - longer, None, Misses(odds))
     return _Fade(start, longer, missed[cut], usually_missed[cut], dip, bool(sure))
 
 

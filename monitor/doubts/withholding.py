@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from monitor.doubts.doubt import Doubt
-from monitor.events.progress import Dip
+from monitor.events.progress import Dip, Misses
 from monitor.labels.projection import Outlook, Projection
 from monitor.metrics.binary import BINARY
 from monitor.metrics.fact import Fact
@@ -28,10 +28,10 @@ def doubted(doubts: Sequence[Doubt], model: str, span: Span, began: int = UNDATE
     return facts
 
 
-def former_odds(dips: Sequence[Dip], span: Span) -> float:
+def former_misses(dips: Sequence[Dip], span: Span) -> Misses:
     """0 unless the period has a part in one of the dips."""
-    met = (dip for dip in dips if dip.start < span.end and span.start < (dip.end or FOREVER))
-    return max((dip.former_odds for dip in met), default=0.0)
+    met = (own.former for own in dips if own.start < span.end and span.start < (own.end or FOREVER))
+    return Misses(*map(max, zip(*met, strict=True)))
 
 
 def without_doubted(
@@ -45,7 +45,7 @@ def without_doubted(
             for name, figure in BINARY.figures.items()
             if hasattr(projection, name) and facts & (figure.facts | Fact.EVENTS)
         }
-        return replace(projection.allowing_for(former_odds(dips, span)), **withheld)
+        return replace(projection.allowing_for(former_misses(dips, span)), **withheld)
 
     projected = {name: known(each) for name, each in outlook.projected.items()}
     left = {n: p for n, p in projected.items() if p.recall_interval or p.precision_interval}

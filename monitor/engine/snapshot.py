@@ -8,7 +8,7 @@ from typing import Literal
 from monitor.alerts.status import AlertStatus
 from monitor.config.settings import Config, Task
 from monitor.doubts import CHECKS, Context, Doubt, find_doubts
-from monitor.doubts.withholding import doubted, former_odds
+from monitor.doubts.withholding import doubted, former_misses
 from monitor.errors import InputError
 from monitor.events.progress import Dip, Progress
 from monitor.incidents import Incident, gather
@@ -118,7 +118,7 @@ class Snapshot:
                     config=self.config,
                     final=basis == "final",
                     doubted=partial(doubted, self.doubts, model, began=self.began),
-                    former_odds=former_odds(self.dips[model], span),
+                    former_misses=former_misses(self.dips[model], span),
                     start=min(start, span.end - 1),
                     end=min(span.end - 1, clock),
                     summary=self.summary(span),

@@ -42,14 +42,21 @@ class Gap:
     """About how many labels. 0 once they have come after all."""
 
 
+class Misses(NamedTuple):
+    """How many there were at most."""
+
+    per_catch: float = 0.0
+    per_event: float = 0.0
+    """0 unless catches are blocked, and so get no labels."""
+
+
 class Dip(NamedTuple):
     """Predictions that have fewer misses than those before them, where nothing tells yet whether
     less fraud was missed or less of it is reported."""
 
     start: int
     end: int | None
-    former_odds: float
-    """Misses for each catch before it, at most. 0 where catches get no labels."""
+    former: Misses
 
 
 @dataclass(frozen=True, kw_only=True)

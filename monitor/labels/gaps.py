@@ -11,7 +11,7 @@ from dataclasses import replace
 from monitor.arrays import quotient
 from monitor.events.messages import topic_of
 from monitor.events.policy import Policy
-from monitor.events.progress import Dip, Gap, Position, Progress
+from monitor.events.progress import Dip, Gap, Misses, Position, Progress
 from monitor.labels.cause import evidence_for_feed
 from monitor.labels.delays import Delays, Wait
 from monitor.labels.flow import Flow, Traffic
@@ -166,10 +166,16 @@ def _overdue(lull: Lull, maturity: int, now: int, silent: bool) -> int | None:
 
 
 def _dip(misses: Flow, lull: Lull) -> Dip:
-    catches = Flow(misses.traffic, Count.CAUGHT, lull.start, lull.start)
-    odds = float(quotient(misses.final.sum(), catches.final.sum()))
-    highest = at_most(odds, misses.total, catches.total, misses.unit)
-    return Dip(lull.start - misses.traffic.maturity, lull.end, highest)
+    traffic, usual = misses.traffic, misses.final.sum()
+    catches = Flow(traffic, Count.CAUGHT, lull.start, lull.start)
+
+    def per(final: float, known: float) -> float:
+        return at_most(float(quotient(usual, final)), misses.total, known, misses.unit)
+
+    former = Misses(per_catch=per(catches.final.sum(), catches.total))
+    if catches.total < FEWEST_LABELS and Policy.of(traffic.delays.config).stops_flagged:
+        former = Misses(per_event=per(traffic.volume.sum(), traffic.volume.sum()))
+    return Dip(lull.start - traffic.maturity, lull.end, former)
 
 
 def _may_be_due(misses: Flow, expected: float, now: int) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from monitor.arrays import Floats, ratio
 from monitor.config.settings import Config, Cost, Price
 from monitor.events.policy import Policy
+from monitor.events.progress import Misses
 from monitor.labels.develop import CohortWindow, Estimate
 from monitor.labels.stream import Stream
 from monitor.labels.triangle import Triangle
@@ -39,11 +40,13 @@ class Projection:
     cost_per_event: float | None
     cost_per_event_interval: Ends | None
 
-    def allowing_for(self, odds: float) -> "Projection":
-        """With intervals that also hold if there are so many misses for each catch. What unknown
-        misses would cost is not projected."""
+    def allowing_for(self, misses: Misses) -> "Projection":
+        """With intervals that also hold if there are so many misses. What unknown misses would
+        cost is not projected."""
+        if misses.per_event:  # Recall's lower bound already has no blocked event for a fraud.
+            return replace(self, cost_per_event=None, cost_per_event_interval=None)
         lower, upper = self.recall_interval or (0, 0)
-        former, present = 1 / (1 + odds), self.recall or lower
+        former, present = 1 / (1 + misses.per_catch), self.recall or lower
         if not (self.recall_interval and former < present):
             return self
         wider = lower * former / present, upper

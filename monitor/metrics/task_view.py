@@ -8,6 +8,7 @@ import numpy as np
 
 from monitor.arrays import Bools, Floats, Ints, ranges, sum_into
 from monitor.config.settings import Config
+from monitor.events.progress import Misses
 from monitor.metrics.bursts import Dispersion
 from monitor.metrics.fact import Fact
 from monitor.summaries.summary import Summary
@@ -32,7 +33,7 @@ class TaskView:
         final: bool = True,
         doubted: Sequence[Fact] = (Fact.NONE,),
         dispersion: Callable[[], Dispersion] = Dispersion,
-        former_odds: float = 0.0,
+        former_misses: Misses | None = None,
     ):
         self.series = series
         self.config = config
@@ -41,8 +42,8 @@ class TaskView:
         self.doubted = np.broadcast_to([facts.value for facts in doubted], len(series))
         self._summary, self._tables = summary, dict[str, Table]()
         self.dispersion = cache(dispersion)
-        self.former_odds = former_odds
-        """Misses for each catch before a dip in them that nothing explains, or else 0."""
+        self.former_misses = former_misses or Misses()
+        """Those before a dip in them that nothing explains, or else 0."""
 
     def table(self, name: str) -> Table:
         """The rows of this view's series, whose key `series` then indexes `self.series`."""

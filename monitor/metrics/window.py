@@ -8,6 +8,7 @@ import numpy as np
 
 from monitor.config.settings import Config, Task
 from monitor.events.batch import VERSION
+from monitor.events.progress import Misses
 from monitor.metrics.bursts import Bursts
 from monitor.metrics.fact import Fact
 from monitor.metrics.figures import Catalogue
@@ -29,7 +30,7 @@ class Window:
     final: bool
     doubted: Callable[[Span], Fact]
     """The facts that are in doubt for the events of a period."""
-    former_odds: float
+    former_misses: Misses
     start: int
     end: int
     """It holds the events with `start <= time <= end`. Both are UNDATED without timestamps."""
@@ -95,4 +96,6 @@ class Window:
         doubted = [self.doubted(span) for span in spans or [Span(self.start, self.end + 1)]]
         dispersion = partial(self.bursts.dispersion, self.start, self.end + 1, series)
         view = TASKS[self.task].view
-        return view(summary, series, self.config, self.final, doubted, dispersion, self.former_odds)
+        return view(
+            summary, series, self.config, self.final, doubted, dispersion, self.former_misses
+        )

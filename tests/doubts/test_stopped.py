@@ -307,6 +307,21 @@ def test_bounds_hold_such_a_loss_where_some_events_are_declined():
     assert month["cost_bounds"][1] - month["cost_bounds"][0] >= month["misses_unexplained"] > 0
 
 
+def test_bounds_hold_such_a_loss_where_all_that_is_flagged_is_blocked():
+    feeds = simulate(delay=three_days)
+    feeds = feeds.without(feeds.flagged)
+    settings = LEGIT | {"labels": {"unlabelled": "legit", "flagged": "blocked"}}
+    thinned = feeds.without(feeds.label_id % 2 == 0, 30)
+    reports = [own.report(75, settings) for own in (feeds, thinned)]
+    whole, month = (final(report, "30d") for report in reports)
+    assert whole["misses_unexplained"] is None
+    assert month["fn"] + month["misses_unexplained"] == approx(whole["fn"], rel=0.25)
+    assert whole["cost_bounds"][1] < month["cost_bounds"][1] < 1.1 * whole["cost_bounds"][1]
+    usual, projected = (model_of(report)["projected"]["30d"] for report in reports)
+    assert usual["cost_per_event_interval"]
+    assert projected["cost_per_event_interval"] is None
+
+
 def test_a_feed_that_stops_after_the_model_has_improved_is_not_taken_for_more_of_that():
     feeds = simulate(days=125, then=0.85, change_day=100, delay=weeks)
     report = feeds.without(feeds.misses, 115).report(125, LEGIT | {"maturity": "90d"})

@@ -85,9 +85,14 @@ class BinaryView(TaskView):
 
     @cached_property
     def unreported(self) -> Floats:
-        """The misses that a dip may hide. The series share them as they do the catches."""
-        caught, missed = self.of(TP), self.of(FN)
-        return caught * max(self.former_odds - float(quotient(missed.sum(), caught.sum())), 0)
+        """The misses that a dip may hide. The series share them as they do the catches or, where
+        those are blocked, the events."""
+        missed, bases = self.of(FN).sum(), (self.of(TP), self.sums["weight"].sum(axis=(1, 2)))
+        by_catches, by_events = (
+            base * max(former - float(quotient(missed, base.sum())), 0)
+            for base, former in zip(bases, self.former_misses, strict=True)
+        )
+        return by_events if self.former_misses.per_event else by_catches
 
     @property
     def matrix(self) -> Floats:
