@@ -6,9 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from monitor.arrays import Bools, Hashes, Ints, mix, ranks_among_equals
+from monitor.arrays import Hashes, Ints, mix
 from monitor.config.settings import Config
 from monitor.engine.clocks import latest_of, time_of
+from monitor.engine.label_rows import ONE_EXPORT, KnownRows, News, compare
 from monitor.engine.overlap import FingerprintStore
 from monitor.events.batch import Batch, Labels, Rejects
 from monitor.events.buffers import from_numpy
@@ -22,8 +23,6 @@ from monitor.time import DAY, HOUR, SECOND, UNDATED
 R = TypeVar("R", Labels, Rejects)
 
 _DELIVERIES_KEPT = 20
-_ONE_EXPORT = 12 * HOUR
-"""Files that came within this time may be parts of one."""
 _BACKDATED_SHARE = 0.1
 
 
@@ -37,8 +36,7 @@ class LabelFiles:
         self.state, self._store, self._config = state, store, config
         self.faults: dict[str, tuple[str, ...] | None] = {}
         """By source: why files cannot be read. None while some are yet to be tried."""
-        self._changed: dict[str, tuple[Hashes, Hashes]] = {}
-        """By source: fingerprints, and when each was last seen."""
+        self._changed: dict[str, KnownRows] = {}
         readings = {n: reading(config, n) for n, own in config.label_sources.items() if own.path}
         for name in [name for name in state if state[name].reading != readings.get(name)]:
             del state[name]
@@ -53,20 +51,30 @@ class LabelFiles:
     def news(self, file: Delivery, wall: int) -> list[Batch]:
         own = self.state[file.source]
         own.versions[file.name] = file.version
-        parts = [part for batch in file.batches for part in _parts(batch)]
-        if not parts:
+        labels = [batch.labels for batch in file.batches if batch.labels]
+        others: list[Labels | Rejects] = []
+        for batch in file.batches:
+            others += [*batch.passed_over, *batch.rejects]
+        if not (labels or others):
             return []
-        is_new = self._remember(file.source, [*map(_fingerprints, parts)], wall)
-        masks = iter(np.split(is_new, np.cumsum([*map(len, parts)])))
+        hashes = [*map(_fingerprints_both_ways, labels), *map(_fingerprints_of_others, others)]
+        news = self._compare(file, np.hstack(hashes), wall)
+        edges = np.cumsum([0, *(part.shape[1] for part in hashes)])
+        places = map(slice, edges, edges[1:])
+        own.revisions += bool(news.replaces.any())
 
         def new(rows: list[R]) -> list[R]:
-            return [kept for part in rows if (kept := part.take(next(masks)))]
+            return [kept for part in rows if (kept := part.take(news.is_new[next(places)]))]
 
-        labels, others = list[Labels](), []
-        for batch in file.batches:
-            labels += new([batch.labels] if batch.labels else [])
-            others.append(Batch(passed_over=new(batch.passed_over), rejects=new(batch.rejects)))
-        return [*(Batch(labels=part) for part in _as_known(own, labels, file)), *others]
+        def revised(part: Labels, place: slice) -> Labels:
+            """The ledger ranks by time, so a microsecond for each revision puts them in order. A
+            fraud that is sent beside its opposite wins as ever, also over a revision."""
+            wins = news.replaces[place] | news.is_disputed[place] & part.fraud
+            return replace(part, time=part.time + own.revisions * wins).take(news.is_new[place])
+
+        labels = [kept for part in labels if (kept := revised(part, next(places)))]
+        rest = [Batch(passed_over=new(b.passed_over), rejects=new(b.rejects)) for b in file.batches]
+        return [*(Batch(labels=part) for part in _as_known(own, labels, file)), *rest]
 
     def looked(self, look: Look) -> None:
         self.state[look.source].versions, self.faults[look.source] = look.read, look.faults
@@ -76,19 +84,17 @@ class LabelFiles:
             self._store[_key(source)] = np.concatenate(arrays)
         self._changed = {}
 
-    def _remember(self, source: str, parts: list[Hashes], wall: int) -> Bools:
-        """Which rows are new. The second of two equal rows in one file is a row of its own."""
-        hashes = np.concatenate(parts)
-        order = np.argsort(hashes, kind="stable")
-        hashes[order] += ranks_among_equals(hashes[order]).astype(np.uint64)
-        own, known, seen = self.state[source], hashes[:0], hashes[:0]
+    def _compare(self, file: Delivery, hashes: Hashes, wall: int) -> News:
+        own, known = self.state[file.source], KnownRows(*np.zeros((4, 0), np.uint64))
         if own.has_rows:
-            known, seen = self._changed.get(source) or np.split(self._store[_key(source)], 2)
-        own.has_rows = True
-        kept = (seen > max(wall - self._config.retention, 0)) & ~np.isin(known, hashes)
-        now = np.full(len(hashes), wall, np.uint64)
-        self._changed[source] = np.r_[known[kept], hashes], np.r_[seen[kept], now]
-        return ~np.isin(hashes, known)
+            stored = self._changed.get(file.source) or np.split(self._store[_key(file.source)], 4)
+            known = KnownRows(*stored)
+        said, opposite = hashes
+        name = zlib.crc32(file.name.encode(errors="backslashreplace"))
+        news = compare(known, said, opposite, name, max(file.came, 0), wall)
+        kept = news.known.seen > max(wall - self._config.retention, 0)
+        own.has_rows, self._changed[file.source] = True, news.known.take(kept)
+        return news
 
 
 def _key(source: str) -> int:
@@ -96,17 +102,25 @@ def _key(source: str) -> int:
     return -1 - zlib.crc32(source.encode())
 
 
-def _parts(batch: Batch) -> list[Labels | Rejects]:
-    return [*([batch.labels] if batch.labels else []), *batch.passed_over, *batch.rejects]
-
-
-def _fingerprints(rows: Labels | Rejects) -> Hashes:
+def _fingerprints(said: Hashes, time: Ints) -> Hashes:
     """Times are cut to the second, as an export in another format may."""
+    return mix(mix(said) ^ (time // SECOND).view(np.uint64))
+
+
+def _fingerprints_both_ways(rows: Labels) -> Hashes:
+    """As they are, and with the other verdict. Undated ones need no help to follow each other."""
+    ids = hash_ids(rows.id)
+    said, opposite = (_fingerprints(ids + own, rows.time) for own in (rows.fraud, ~rows.fraud))
+    return np.array([said, opposite * (rows.time > UNDATED)])
+
+
+def _fingerprints_of_others(rows: Labels | Rejects) -> Hashes:
+    """Rows that do not count are nobody's opposite."""
     if isinstance(rows, Rejects):
         said = np.full(len(rows), zlib.crc32(rows.reason.encode()), np.uint64)
     else:
-        said = hash_ids(rows.id)
-    return mix(mix(said + rows.fraud) ^ (rows.time // SECOND).view(np.uint64))
+        said = mix(hash_ids(rows.id))
+    return np.array([_fingerprints(said + rows.fraud, rows.time), np.zeros_like(said)])
 
 
 def _as_known(own: SourceFiles, parts: list[Labels], file: Delivery) -> list[Labels]:
@@ -131,7 +145,7 @@ def _is_backdated(stated: Ints, own: SourceFiles, file: Delivery) -> bool:
     export had passed, or one days before the file's date. Files with no date that came together
     with the first, and those that span over a month, are history."""
     latest = time_of(latest_of(stated))
-    earlier = [until for came, until in own.deliveries if came < file.came - _ONE_EXPORT]
+    earlier = [until for came, until in own.deliveries if came < file.came - ONE_EXPORT]
     if latest == UNDATED:
         return bool(earlier) or file.is_dated
     if file.is_dated and latest < file.came - 2 * DAY and latest - stated.min() < 35 * DAY:

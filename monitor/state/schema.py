@@ -268,6 +268,8 @@ class SourceFiles:
     """The latest few: when each came, and up to when its rows reach."""
     undated_until: int = UNDATED
     """When rows with no time last came."""
+    revisions: int = 0
+    """How many files have changed a verdict under its old time."""
 
 
 @dataclass

@@ -133,7 +133,7 @@ def test_the_state_forgets_files_that_are_gone_and_rows_long_unseen(tmp_path):
         assert len(state.label_files["chargebacks"].deliveries) == 20
         assert not state.engine.clocks.labels
         remembered = run.stored.database.one("SELECT number FROM fingerprints WHERE number < 0")
-        assert len(run.stored.database.fingerprints[remembered]) <= 2 * 5
+        assert len(run.stored.database.fingerprints[remembered]) <= 4 * 5
 
 
 def test_a_shared_topic_and_a_bucket_through_a_kill_and_an_outage(
