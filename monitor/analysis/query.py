@@ -26,11 +26,7 @@ from monitor.labels.ledger.rows import COLUMNS, POOLED, concat, no_rows
 from monitor.summaries.history import Span
 from monitor.time import DAY, UNDATED
 
-_RESOURCES: dict[str, Any] = {
-    "memory_limit": "1GB",
-    "threads": 2,
-    "preserve_insertion_order": False,
-}
+_RESOURCES: dict[str, Any] = {"threads": 2, "preserve_insertion_order": False}
 _BY_HASH = "nullif(hash >> 12, 0)::BIGINT"
 """The id's 51 bits. A sum can bear a rare collision, and is spared reading the ids."""
 _LABEL_COST = 50
