@@ -174,6 +174,13 @@ def test_a_topic_is_thinned_by_its_pace_and_not_by_its_batches(pause, share):
     assert eligible().mean() == pytest.approx(share, rel=0.15)
 
 
+def test_a_slow_partition_is_read_whole_after_a_restart_and_after_a_seek():
+    offsets, thinning = np.arange(5000, 5010), Thinning()
+    partition = Text.repeat("t/0", len(offsets))
+    slow = Messages(value=None, partition=partition, offset=offsets, time=offsets * MINUTE)
+    assert [thinning.eligible(slow).all() for _ in range(2)] == [True, True]
+
+
 def test_ids_and_free_text_are_kept_nowhere():
     """Not even the card that is being tested, which is the most common value by far."""
     rng = np.random.default_rng(0)

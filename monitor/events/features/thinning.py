@@ -18,7 +18,8 @@ class Thinning:
     """By offset and time, so that every batching and every replay reads the same."""
 
     def __init__(self) -> None:
-        self._latest: dict[str, int] = {}
+        self._latest: dict[str, tuple[int, int]] = {}
+        """By partition: the offset and the time of the last message."""
 
     def eligible(self, messages: Messages) -> Bools:
         time, partition = messages.time, messages.partition
@@ -26,8 +27,10 @@ class Thinning:
         starts = np.flatnonzero(np.diff(partition.codes, prepend=-1))
         for first, end in zip(starts, [*starts[1:], len(time)], strict=True):
             name = partition.names[partition.codes[first]]
-            pause[first] = time[first] - self._latest.get(name, time[first])
-            self._latest[name] = time[end - 1]
+            # After a restart or a seek the pause is unknown. Where one message matters, it is long.
+            offset, before = self._latest.get(name, (-1, 0))
+            pause[first] = time[first] - (before if offset < messages.offset[first] else 0)
+            self._latest[name] = messages.offset[end - 1], time[end - 1]
         draw = mix(~messages.offset.astype(np.uint64)) / 2.0**64
         chosen: Bools = draw < np.maximum(pause / _PACE, _LEAST_SHARE)
         return chosen | (messages.offset < _WHOLE_UNTIL)
