@@ -1,6 +1,6 @@
 """The questions that the engine and the alerts ask about how late labels come."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -66,7 +66,7 @@ class Delays:
         self._changed_from = NEVER
         self.revision = 0
         """Rises whenever something is added to a period that had closed."""
-        self._outlook: tuple[object, dict[str, Outlook], int] = (None, {}, UNDATED)
+        self._triangles: tuple[object, dict[str, Triangle | None]] = (None, {})
 
     @property
     def step(self) -> int:
@@ -214,21 +214,22 @@ class Delays:
         if maturity is None or min(now, end) <= UNDATED:
             return {}
         wait = between_batches and not progress.gaps and end - now < _LONGEST_BATCH
-        key = (maturity, now, end // self.step, progress.gaps, wait)
-        if key != self._outlook[0] or self._changed_from < now:
-            until = {name: self.labelled_until(progress.held(name)) for name in self.models}
-            triangles = {
-                name: self.triangle(self.cells_of(name), self.start_of(name), own)
-                for name, own in until.items()
-            }
-            fresh = {
-                name: self.outlook_of(name, t, end, wait) for name, t in triangles.items() if t
-            }
-            self._outlook, self._changed_from = (key, fresh, end), NEVER
-        _, outlooks, was = self._outlook
-        return {model: outlook.ending(was, end) for model, outlook in outlooks.items()}
+        triangles = self._latest_triangles(progress, maturity)
+        return {name: self._outlook_of(name, own, end, wait) for name, own in triangles if own}
 
-    def outlook_of(self, model: str, triangle: Triangle, end: int, wait: bool = False) -> Outlook:
+    def _latest_triangles(
+        self, progress: Progress, maturity: int
+    ) -> Iterable[tuple[str, Triangle | None]]:
+        """By model. Their curves are costly, and change only with a cohort that has closed."""
+        until = {name: self.labelled_until(progress.held(name)) for name in self.models}
+        starts = {name: self.start_of(name) for name in until}
+        key = (maturity, self.step, self.has_ages, until, starts)
+        if key != self._triangles[0] or self._changed_from < max(until.values(), default=UNDATED):
+            fresh = {n: self.triangle(self.cells_of(n), starts[n], until[n]) for n in until}
+            self._triangles, self._changed_from = (key, fresh), NEVER
+        return self._triangles[1].items()
+
+    def _outlook_of(self, model: str, triangle: Triangle, end: int, wait: bool) -> Outlook:
         """With `wait`, a window that labels have not reached ends where they do."""
         outlook, cost = Outlook(curve=shares_by_age(triangle)), self.config.for_model(model).cost
         earlier = self.windows_of(model, triangle, min(triangle.now - 1, end)) if wait else ()

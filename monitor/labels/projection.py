@@ -72,13 +72,6 @@ class Outlook:
     curve: dict[str, Shares] = field(default_factory=dict)
     """By age, such as `7d`: the share of fraud labels that arrives within it."""
 
-    def ending(self, was: int, end: int) -> "Outlook":
-        """The clock has moved on. Windows that end with the last batch stay."""
-        projected = {
-            n: replace(p, end=end) if p.end == was else p for n, p in self.projected.items()
-        }
-        return replace(self, projected=projected)
-
 
 def figures(
     window: CohortWindow, config: Config, cost: Cost
