@@ -117,12 +117,18 @@ def group_rows(keys: Sequence[Array]) -> Groups:
     rows = len(keys[0])
     if not rows:
         return Groups(np.zeros(0, np.intp), np.zeros(0, np.intp))
-    # Keys are packed into one number, which is indexed directly while its range is small.
-    small = 4 * rows + 1024
+    packed, span = packed_keys(keys)
+    if span == 1:
+        return Groups(packed, np.array([rows - 1]))
+    return _by_sorting(packed) if span > _small(rows) else _by_indexing(packed, span)
+
+
+def packed_keys(keys: Sequence[Array]) -> tuple[Ints, int]:
+    """One number from 0 for each row, which keeps the order of its keys, and a bound on them."""
     packed: Ints = np.zeros(0, np.intp)
     span = 1
     for key in keys:
-        digit, base = _digits(key, small)
+        digit, base = _digits(key)
         if span * base >= 2**62:
             packed, example = _by_sorting(packed)
             span = len(example)
@@ -132,9 +138,7 @@ def group_rows(keys: Sequence[Array]) -> Groups:
         elif base > 1:
             packed = digit.astype(np.intp)
         span *= base
-    if span == 1:
-        return Groups(np.zeros(rows, np.intp), np.array([rows - 1]))
-    return _by_sorting(packed) if span > small else _by_indexing(packed, span)
+    return packed if span > 1 else np.zeros(len(keys[0]), np.intp), span
 
 
 def sort_within(groups: Ints, values: Ints) -> tuple[Ints, Ints]:
@@ -201,9 +205,14 @@ def _extremes(values: Array) -> tuple[int, int]:
     return int(values[values.argmin()]), int(values[values.argmax()])
 
 
-def _digits(key: Array, small: int) -> tuple[Ints, int]:
+def _small(rows: int) -> int:
+    """A range of numbers that costs less to index directly than to sort."""
+    return 4 * rows + 1024
+
+
+def _digits(key: Array) -> tuple[Ints, int]:
     """The key as numbers from 0 that keep its order, and a bound on them."""
-    low, high = _extremes(key)
+    (low, high), small = _extremes(key), _small(len(key))
     if low == high or (low == 0 and high < small):
         return key, high - low + 1
     if high - low < small:

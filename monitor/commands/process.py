@@ -32,8 +32,9 @@ def prepare_process() -> None:
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands each batch's large arrays back to the kernel, and then pays a page fault for
-    every 4 KiB of the next batch's."""
+    """Arrow's allocator and glibc's hand each batch's large arrays back to the kernel, which then
+    has to clear that memory for the next batch."""
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "2000")  # In milliseconds.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None) if os.name == "posix" else None:
         mallopt(_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_TRIM_THRESHOLD, 64 * 2**20)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-import pyarrow as pa
 
 from monitor.analysis.period import ReportQuestion
 from monitor.analysis.records import Records, answer
@@ -27,8 +26,6 @@ def ask(
     """`rows` says that the question needs single events."""
     if not inputs.files:
         return answer(partial(of_state, config, inputs), of, asked)
-    # Arrow's own allocator hands each batch's memory back to the kernel, which has to clear it.
-    pa.set_memory_pool(pa.system_memory_pool())
     with ExitStack() as stack:
         with progress_bar() as on_progress:
             records = stack.enter_context(of_files(config, inputs, rows, on_progress))

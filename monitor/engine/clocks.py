@@ -148,8 +148,12 @@ def by_partition(rows: Rows) -> Iterator[tuple[str, Ints | slice]]:
     if len(names) == 1:
         yield from [(names[0], slice(None))] if len(codes) else []
         return
-    parts = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum())
-    yield from ((name, own) for name, own in zip(names, parts, strict=False) if len(own))
+    # A fetch has its partitions one after the other, and then nothing need be copied.
+    order = None if (codes[1:] >= codes[:-1]).all() else np.argsort(codes, kind="stable")
+    edges = np.searchsorted(codes, np.arange(len(names) + 1), sorter=order).tolist()
+    for name, (start, end) in zip(names, pairwise(edges), strict=True):
+        if start < end:
+            yield name, slice(start, end) if order is None else order[start:end]
 
 
 def latest_of(times: Ints) -> Times:

@@ -40,7 +40,7 @@ class Delta:
 
 
 def delta_of(batch: Batch, skipped: int = 0) -> Delta:
-    """All but the summary, which is worth making later, or on another core."""
+    """All but the summary, which is worth making later."""
     rejected: Counter[str] = Counter()
     for rejects in batch.rejects:
         rejected[rejects.reason] += len(rejects)

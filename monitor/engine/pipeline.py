@@ -229,10 +229,6 @@ class Pipeline:
             self._state.ledger = self.ledger.commit()
         return replace(self._state, engine=self._engine.checkpoint())
 
-    def close(self) -> None:
-        """Does not save."""
-        self._summariser.close()
-
     def _send(self, delta: Delta, batch: Batch | None = None) -> None:
         merge_clocks(self.clocks, delta.clocks)
         for model in self.clocks.models.keys() - self._state.names.tasks.keys():

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable
-from contextlib import closing
 from copy import deepcopy
 from dataclasses import replace
 
@@ -41,9 +40,9 @@ def rebuilt(
         # The rows get their new meaning here, so only those that were rejected are left to read.
         if own.reading != (meant := reinterpreted(own.reading, reading(config, name))):
             own.reading, own.versions = meant, {}
-    with closing(Pipeline(config, state, pieces, ledger=ledger)) as pipeline:
-        pipeline.join(wall_clock(), now=True)
-        state = pipeline.checkpoint()
+    pipeline = Pipeline(config, state, pieces, ledger=ledger)
+    pipeline.join(wall_clock(), now=True)
+    state = pipeline.checkpoint()
     binary = {model for model, task in state.names.tasks.items() if task == "binary"}
     since, old = _start(state, binary), deepcopy(replace(state.engine, timelines=[]))
     replay = ledger.replay(since)
@@ -55,20 +54,20 @@ def rebuilt(
     redo(state, config, since)
     _forget(state.engine, pieces, binary, since)
     no_inputs = config.model_copy(update={"features": ()})
-    with closing(Pipeline(no_inputs, state, pieces, ledger=ledger.successor(since))) as pipeline:
-        done = 0
-        for batch in replay:
-            # The next ledger is made of what is read here, so a reject would be gone for good.
-            for rejects in batch.rejects:
-                raise StateError(
-                    f"These settings reject rows of the ledger as {rejects.reason}, so nothing "
-                    f"has been changed. {rejects.hint}"
-                )
-            pipeline.add(batch)
-            done += batch.size
-            on_progress(_READING_SHARE * min(done / rows, 1))
-        pipeline.join(wall_clock(), now=True)
-        state = pipeline.checkpoint()
+    pipeline = Pipeline(no_inputs, state, pieces, ledger=ledger.successor(since))
+    done = 0
+    for batch in replay:
+        # The next ledger is made of what is read here, so a reject would be gone for good.
+        for rejects in batch.rejects:
+            raise StateError(
+                f"These settings reject rows of the ledger as {rejects.reason}, so nothing "
+                f"has been changed. {rejects.hint}"
+            )
+        pipeline.add(batch)
+        done += batch.size
+        on_progress(_READING_SHARE * min(done / rows, 1))
+    pipeline.join(wall_clock(), now=True)
+    state = pipeline.checkpoint()
     accepted = state.engine.counts.accepted
     state.engine.counts, state.engine.clocks = replace(old.counts, accepted=accepted), old.clocks
     state.meanings[-1].accepted += accepted - old.counts.accepted
@@ -136,11 +135,11 @@ def _judged(
         restart = unlike_until(state, config, model)
         kept = {k: own for k, own in alerts.models[model].caches.items() if k == ABOUT_INPUTS}
         alerts.models[model] = ModelAlerts(config.for_model(model).threshold, restart, caches=kept)
-    with closing(Pipeline(config, state, pieces)) as pipeline:
-        # Nothing is known of the lag now, so the watermarks stay where the last run left them.
-        unknown = {name: replace(at, lag=None) for name, at in old.positions.items()}
-        pipeline.advance(wall_clock(), unknown)
-        state = pipeline.checkpoint()
+    pipeline = Pipeline(config, state, pieces)
+    # Nothing is known of the lag now, so the watermarks stay where the last run left them.
+    unknown = {name: replace(at, lag=None) for name, at in old.positions.items()}
+    pipeline.advance(wall_clock(), unknown)
+    state = pipeline.checkpoint()
     engine = state.engine
     engine.positions, engine.watermark = old.positions, old.watermark
 

@@ -15,14 +15,18 @@ def read_zigzag(data: Array, at: Ints) -> tuple[Ints, Ints]:
     [[-2, 64], [1, 3]]
     """
     byte, after = data.take(at, mode="clip"), at + 1
-    value, more = (byte & 0x7F).astype(np.int64), byte > 0x7F
+    # Most have two bytes at most, and narrow numbers are several times as fast.
+    value: Array = (byte & 0x7F).astype(np.uint16)
+    more = byte > 0x7F
     for shift in range(7, 70, 7):
         if not np.count_nonzero(more):
             break
         byte = data.take(after, mode="clip") * more
-        value |= (byte & 0x7F).astype(np.int64) << shift
+        value = value.astype(np.uint64) if shift == 14 else value
+        value |= (byte & 0x7F).astype(value.dtype) << shift
         after += more
         more = byte > (0x7F if shift < 63 else 1)
     else:
         after[more] = LOST
-    return (value.view(np.uint64) >> 1).view(np.int64) ^ -(value & 1), after
+    signed = ((value >> 1) ^ -(value & 1)).view(f"i{value.itemsize}")
+    return signed.astype(np.int64, copy=False), after

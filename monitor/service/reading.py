@@ -80,8 +80,8 @@ def of_state(config: Config, inputs: Inputs) -> Iterator[Records]:
         rows = LedgerSnapshot(ledger) if ledger else None
         if rows:
             rows.hold_youngest()  # Now, before the next save deletes them.
-        with closing(Pipeline(config, state, database.pieces, ledger=ledger)) as pipeline:
-            yield Records(pipeline.snapshot(last=True), database.pieces, rows, state.ledger_from)
+        pipeline = Pipeline(config, state, database.pieces, ledger=ledger)
+        yield Records(pipeline.snapshot(last=True), database.pieces, rows, state.ledger_from)
 
 
 def _check(snapshot: Snapshot, inputs: Inputs) -> None:

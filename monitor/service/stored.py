@@ -51,8 +51,7 @@ def open_pipeline(
     """With no directory, nothing outlives the block. Leaving it does not save."""
     with _opened(config, directory) as (database, state, ledger):
         pipeline = Pipeline(config, state, database.pieces, database.fingerprints, ledger, as_of)
-        with closing(pipeline):
-            yield Stored(pipeline, database, directory)
+        yield Stored(pipeline, database, directory)
 
 
 def rebuild(config: Config, on_progress: OnProgress) -> Counts:

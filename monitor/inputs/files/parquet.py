@@ -52,6 +52,9 @@ def read_parquet(
                 and _has_long_entry(opened, group, name)
             ):
                 coded.add(name)
+    # A dictionary ends with its row group, and so would leave a small batch at every other one.
+    if metadata.num_row_groups and (first := metadata.row_group(0).num_rows):
+        rows = rows // first * first or rows
     with opened(read_dictionary=[*coded], page_checksum_verification=True) as file:
         tables = file.iter_batches(rows, columns=used, use_threads=False)
         for part in table_parts(tables, paths, found):

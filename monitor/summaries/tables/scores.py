@@ -13,7 +13,16 @@ batching, order nor labels change them.
 
 import numpy as np
 
-from monitor.arrays import Bools, Ints, group_rows, ranges, sort_within
+from monitor.arrays import (
+    Bools,
+    Hashes,
+    Ints,
+    changes,
+    group_rows,
+    packed_keys,
+    ranges,
+    sort_within,
+)
 from monitor.events.batch import BinaryEvents
 from monitor.memo import once
 from monitor.summaries.declare import windowed
@@ -26,7 +35,7 @@ SEGMENT_BINS = 256
 
 _KEYS = ("truth", "low", "high", "magnitude")
 _SUMS = ("events", "weight", "amount", "unpriced")
-_LEVELS = 65
+_ALL_BITS = np.uint64(2**64 - 1)
 _TOP_SHARE = 8
 """The budget divided by this many distinct scores, from the highest, have a bin each."""
 _EDGE_SHARE = 32
@@ -38,22 +47,20 @@ def compact(table: Table) -> Table:
     if not table:
         return table
     owners = [key for key in ("bucket", "series") if key in table.keys]
-    histograms = group_rows([table[key] for key in owners])
-    order, low = sort_within(histograms.of_row, table["low"])
+    histogram, _ = packed_keys([table[key] for key in owners])
+    order, low = sort_within(histogram, table["low"])
     high = low if table["high"] is table["low"] else table["high"][order]
+    firsts = np.flatnonzero(changes(histogram[order]))
     budgets = np.array([SEGMENT_BINS if series.field else MODEL_BINS for series in table.series])
-    budget = budgets[table["series"][histograms.example]]
-    opens_bin = _bin_openings(low, high, np.bincount(histograms.of_row), budget)
+    starts = _bin_starts(low, high, firsts, budgets[table["series"][order[firsts]]])
 
-    bin_of = np.empty(len(table), np.intp)
-    bin_of[order] = np.cumsum(opens_bin)
+    bin_of, stops = np.empty(len(table), np.intp), np.append(starts[1:], len(table))
+    bin_of[order] = np.repeat(np.arange(len(starts)), stops - starts)
+    highest = low[stops - 1] if high is low else np.maximum.reduceat(high, starts)
     cells = group_rows([bin_of, table["truth"], table["magnitude"]])
-    bins = bin_of[cells.example] - 1
-    starts = np.flatnonzero(opens_bin)
-    highest = np.full(len(starts) + 1, np.iinfo(np.int64).min)
-    np.maximum.at(highest, bin_of, table["high"])
+    bins = bin_of[cells.example]
     keys = {key: table[key][cells.example] for key in (*owners, "truth", "magnitude")}
-    keys |= {"low": low[starts[bins]], "high": highest[1:][bins]}
+    keys |= {"low": low[starts[bins]], "high": highest[bins]}
     keys["truth"] = keys["truth"].astype(np.int8, copy=False)
     return Table({key: keys[key] for key in table.keys}, cells.sums(table.sums), table.names)
 
@@ -91,56 +98,60 @@ def _codes(events: BinaryEvents) -> Ints:
     return code_of(events.score)
 
 
-def _bin_openings(low: Ints, high: Ints, sizes: Ints, budget: Ints) -> Bools:
-    """Which rows begin a bin, of histograms that lie one after the other and are sorted by score.
-    At level n, a bin ignores the n lowest bits."""
-    stops = sizes.cumsum()
-    firsts = stops - sizes
-    joins_at = _bit_length(low ^ np.roll(low, 1))
-    joins_at[firsts] = _LEVELS
+def _bin_starts(low: Ints, high: Ints, firsts: Ints, budget: Ints) -> Ints:
+    """The rows that begin a bin, of histograms that lie one after the other and are sorted by
+    score. At level n, a bin ignores the n lowest bits."""
+    stops = np.append(firsts[1:], len(low))
+    news = np.empty(len(low), np.uint64)  # The bits in which a row differs from the one before.
+    np.bitwise_xor(low[1:], low[:-1], out=news.view(np.int64)[1:])
+    news[firsts] = _ALL_BITS
     # A bin that is already wide cannot be split again.
-    widest = np.bitwise_or.reduceat(low ^ high, firsts)
-    level = np.maximum(_fitting_level(joins_at, sizes, budget), _bit_length(widest))
-    opens: Bools = joins_at > np.repeat(level, sizes)
+    ignored = np.bitwise_or.reduceat(low ^ high, firsts).view(np.uint64)
+    for own in np.flatnonzero(stops - firsts > budget):
+        ignored[own] |= _nth_largest(news[firsts[own] : stops[own]], budget[own] + 1)
+    level = _bit_length(ignored).astype(np.uint64)
+    opens = news > np.repeat((1 << level) - 1, stops - firsts)
+    opens[firsts] = True
 
     # Only the few bins at either end can hold a row that is near it.
-    margin = budget // _EDGE_SHARE
-    bottom = _nth_from(opens, firsts, margin + 1).clip(max=stops)
-    top = _nth_from(opens, stops, -margin - 1).clip(min=bottom)
-    rows = ranges(np.r_[firsts, top], np.r_[bottom, stops])
-    owner, shift = stops.searchsorted(rows, "right"), joins_at[rows]
+    margin, marks = budget // _EDGE_SHARE, _marks(opens)
+    bottom = _nth_from(marks, firsts, margin + 1).clip(max=stops)
+    top = _nth_from(marks, stops, -margin - 1).clip(min=bottom)
+    rows = ranges(np.append(firsts, top), np.append(bottom, stops))
+    owner, shift = stops.searchsorted(rows, "right"), _bit_length(news[rows])
     place = low[rows] >> shift
     from_bottom = place - (low[firsts][owner] >> shift)
     from_top = (np.maximum.reduceat(high, firsts)[owner] >> shift) - place
     opens[rows] |= (shift > 0) & (np.minimum(from_bottom, from_top) < margin[owner])
 
-    distinct = joins_at > 0
-    highest = ranges(_nth_from(distinct, stops, -(budget // _TOP_SHARE)).clip(min=firsts), stops)
+    distinct = news > 0
+    top = _nth_from(_marks(distinct), stops, -(budget // _TOP_SHARE)).clip(min=firsts)
+    highest = ranges(top, stops)
     opens[highest] |= distinct[highest]
-    return opens
+    return np.flatnonzero(opens)
 
 
-def _nth_from(marked: Bools, rows: Ints, steps: Ints) -> Ints:
-    """From each row, the marked row so many further on or back, or else the table's end."""
-    marks = np.flatnonzero(np.append(marked, True))
+def _nth_largest(values: Hashes, n: int) -> np.uint64:
+    found: np.uint64 = np.partition(values, -n)[-n]
+    return found
+
+
+def _marks(marked: Bools) -> Ints:
+    """The marked rows, and the table's end."""
+    return np.flatnonzero(np.append(marked, True))
+
+
+def _nth_from(marks: Ints, rows: Ints, steps: Ints) -> Ints:
+    """From each row, the mark so many further on or back."""
     return marks.take(marks.searchsorted(rows) + steps, mode="clip")
 
 
-def _fitting_level(joins_at: Ints, sizes: Ints, budget: Ints) -> Ints:
-    """The lowest level at which each histogram is within its budget."""
-    cell = np.repeat(np.arange(len(sizes)) * (_LEVELS + 1), sizes) + joins_at
-    joined = np.bincount(cell, None, len(sizes) * (_LEVELS + 1)).reshape(len(sizes), -1).cumsum(1)
-    level: Ints = np.argmax(joined[:, -1:] - joined <= budget[:, None], axis=1)
-    return level
-
-
-def _bit_length(values: Ints) -> Ints:
+def _bit_length(bits: Hashes) -> Ints:
     """From a float's exponent. With no two neighbouring bits set, it cannot round up to one more.
 
-    >>> _bit_length(np.array([0, 1, 255, 256, 2**63 - 1, -1, -(2**63)])).tolist()
+    >>> _bit_length(np.array([0, 1, 255, 256, 2**63 - 1, 2**64 - 1, 2**63], np.uint64)).tolist()
     [0, 1, 8, 9, 63, 64, 64]
     """
-    bits = values.view(np.uint64)
     rounded = (bits & ~(bits >> 1)).view(np.int64).astype(float)
     length: Ints = ((rounded.view(np.uint64) >> 52).view(np.int64) - 1022).clip(0, 64)
     return length
