@@ -18,8 +18,6 @@ def prepare_process() -> None:
     _keep_freed_memory()
     # Looking for cycles among the libraries' objects would add a tenth to a short run.
     atexit.register(gc.freeze)
-    # A thread that is back from NumPy would otherwise wait 5 ms for its next call.
-    sys.setswitchinterval(0.0005)
     # A console in cp1252 or ASCII cannot show every name.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -38,4 +36,4 @@ def _keep_freed_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None) if os.name == "posix" else None:
         mallopt(_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_TRIM_THRESHOLD, 64 * 2**20)
-        mallopt(_ARENA_MAX, 2)
+        mallopt(_ARENA_MAX, 1)

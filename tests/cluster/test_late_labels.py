@@ -10,6 +10,7 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from monitor.commands.demo import SETTINGS
@@ -20,7 +21,7 @@ from monitor.state.database import Database
 from monitor.time import SECOND
 from tests.cluster.deployment import QUICK, outcomes, shared_by
 from tests.support.bucket import ENVIRONMENT, Bucket
-from tests.support.company import Company, send
+from tests.support.company import START, Company, send
 from tests.support.kafka import unique_name
 from tests.support.process import Monitor
 from tests.support.streams import assert_same
@@ -44,18 +45,25 @@ class Stream:
             "labels.sources.chargebacks.topics": self.topics["chargebacks"],
             "labels.sources.chargebacks.path": None,
         }
-        self.day = self.repeats = 0
+        self.day = self.repeats = self._sent = 0
 
     def until(self, day):
         for name, key in ("verdicts", "id"), ("chargebacks", "transaction_id"), (OWN, "id"):
-            send(self.broker, self.topics[name], self.company.of_days(self.day, day, name), key)
+            self._send(name, self.company.of_days(self.day, day, name), key)
         self.day = day
 
     def repeat(self, day):
         """Under another key, and so mostly in other partitions."""
         rows = self.company.of_days(day, day + 1)
-        send(self.broker, self.topics[OWN], rows, "card")
+        self._send(OWN, rows, "card")
         self.repeats += 2 * len(rows.table["score"].drop_null())  # The champion and its shadow.
+
+    def _send(self, name, rows, key):
+        """At so slow a pace that every message has its inputs read. Of a quicker partition, a new
+        owner may read one more, since it cannot know the pause before its first."""
+        numbers = self._sent + np.arange(len(rows.time))
+        send(self.broker, self.topics[name], rows, key, sent_at=START + numbers * 5 * SECOND)
+        self._sent += len(numbers)
 
     def process(self, command, **more):
         settings = self.settings | {key.replace("__", "."): own for key, own in more.items()}

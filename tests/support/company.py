@@ -18,10 +18,11 @@ from tests.support.payments import assert_inside
 START = parse_time("2026-01-01")
 
 
-def send(broker, topic, rows, key="id"):
+def send(broker, topic, rows, key="id", sent_at=None):
     messages = map(msgspec.json.encode, rows.table.to_pylist())
     keys = list(map(str, rows.table[key].to_pylist()))
-    broker.produce(topic, messages, keys=keys, times_ms=(rows.time // 1000).tolist())
+    times = rows.time if sent_at is None else sent_at
+    broker.produce(topic, messages, keys=keys, times_ms=(times // 1000).tolist())
 
 
 class Company:

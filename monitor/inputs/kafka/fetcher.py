@@ -183,7 +183,8 @@ class Fetcher:
             request = FetchRequest(
                 topics=topics,
                 max_wait_ms=config["fetch_max_wait_ms"],
-                min_bytes=config["fetch_min_bytes"],
+                # The end of a backlog is no trickle, and must not wait for more.
+                min_bytes=1 if any(map(self.lag, asked)) else config["fetch_min_bytes"],
                 max_bytes=share(channels),
                 rack_id=config["client_rack"],
                 isolation_level=1,  # Committed records only.

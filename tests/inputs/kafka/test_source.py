@@ -56,6 +56,14 @@ def test_partitions_with_a_backlog_take_turns(real_broker):
     assert max(counts.values()) <= 2 * min(counts.values())
 
 
+def test_the_end_of_a_backlog_does_not_wait_for_more(real_broker):
+    topic, values = real_broker.create_topic(), [bytes(1000)] * 2500
+    real_broker.produce(topic, values, config={"batch.num.messages": 10})
+    patient = {"fetch_max_bytes": 2**20, "fetch_min_bytes": 10**6, "fetch_max_wait_ms": 300_000}
+    with open_source(real_broker, topic, **patient, request_timeout_ms=305_000) as source:
+        assert read_values(source, len(values)) == values
+
+
 def test_a_message_larger_than_a_fetch_is_read(real_broker):
     topic = real_broker.create_topic(2, config={"max.message.bytes": "20000000"})
     values = [bytes(15_000_000), b"next"]
