@@ -37,6 +37,19 @@ _FREAK = 1.5
 _ACCIDENT = 3
 """A day counts towards the noise as at most so many standard deviations off."""
 _ENOUGH = 20
+"""Events that a column needs to be judged, and hours that a mean needs to show its noise."""
+_BUSY_HOURS, _BUSY_EVENTS = 2, 15
+"""An hour is crowded beyond so many busy ones, and so many events more."""
+_PEAK = DAY // 3
+"""A day's traffic is taken to come within this time."""
+_BEYOND_NOISE = 3
+"""Standard deviations by which days have to be better to count as an improvement."""
+_LARGEST_STEP = 10
+"""Between neighbouring hours, squared, in those that are high. More is a change, and no burst."""
+_CANARY_SHARE = 0.1
+"""Of the traffic, as it is only known while a canary runs."""
+_LARGEST_ERROR = 4
+"""Of a level, as a step: over twice the largest that is looked for."""
 _LOGISTIC = 1.7
 """The step in log-odds that matches one standard deviation of a normal."""
 _SLOTS = np.c_[np.tile(np.eye(24), (7, 1)), np.eye(7).repeat(24, axis=0)]
@@ -121,7 +134,7 @@ class FittedBaseline:
     def error(self) -> Floats:
         """Of the level, as a step. One that rests on a few bursts is less sure than it looks."""
         variance = quotient(self.dispersion, self.known * self.variance, 1.0)
-        return np.minimum(np.sqrt(variance) * (1 + 2 * variance), 4)
+        return np.minimum(np.sqrt(variance) * (1 + 2 * variance), _LARGEST_ERROR)
 
     def levels(self, periods: Periods) -> Floats:
         """What is to be expected of each period and column, given its hour, its day and its mix."""
@@ -149,7 +162,7 @@ class FittedBaseline:
         margin = np.maximum(points, least * self.scale * family.variance(usual))
         even = self.scale * usual + side * np.maximum(side * self.scale * even, margin)
         # Wobble weighs more where traffic has outgrown even the baseline's peak.
-        peak = periods.exposure * np.maximum(DAY / 3 / periods.lengths, 1)[:, None]
+        peak = periods.exposure * np.maximum(_PEAK / periods.lengths, 1)[:, None]
         dispersion = self.burst + self.wobble * self.variance * np.maximum(self.daily, peak)
         plain = sizes**2 > _BEYOND_WOBBLE**2 * self.wobble
         dispersion = np.minimum(dispersion, np.where(plain, 2 * self.burst, np.inf))
@@ -184,7 +197,8 @@ class DriftBaseline(Cache):
         cut = _FREAK * large / np.maximum(unit, _FREAK * large) if large else np.ones(len(starts))
         trust, factor = (cut, factor) if family is SHARE else (np.ones(len(cut)), cut * factor)
         if effect.crowds:
-            crowded = quotient(2 * busy + 15 * weight, exposure[:, TOTAL], 1.0)
+            crowded = quotient(_BUSY_HOURS * busy + _BUSY_EVENTS * weight, exposure[:, TOTAL], 1.0)
+            # So steeply that the more crowded an hour is, the less it counts in all.
             trust = trust * np.minimum(crowded, 1) ** 3
         if len(starts) and starts[0] < days_until:
             starts = np.where(starts < days_until, starts // DAY * DAY, starts)
@@ -213,7 +227,7 @@ class DriftBaseline(Cache):
             plain = days.exposure * known.variance * (1 + quotient(days.exposure, known.known))
             noise = np.sqrt(known.dispersion[TOTAL] * plain[:, TOTAL].sum())
             least = effect.least * known.variance[TOTAL] * exposure[TOTAL]
-            if not effect.rolls and -residuals[:, TOTAL].sum() > max(3 * noise, least):
+            if not effect.rolls and -residuals[:, TOTAL].sum() > max(_BEYOND_NOISE * noise, least):
                 self.better_days += count[TOTAL]
                 if self.better_days < _IMPROVEMENT_DAYS:
                     return np.array([keep, 0 * keep])
@@ -253,7 +267,7 @@ class DriftBaseline(Cache):
         # for more, as they hold the large bursts.
         rate, size = harm / exposure, 1 / (1 / exposure[1:] + 1 / exposure[:-1])
         if len(steps := (rate[1:] - rate[:-1]) ** 2 * size):
-            mean = np.minimum(steps, 10 * _high(steps) or np.inf) @ size / size.sum()
+            mean = np.minimum(steps, _LARGEST_STEP * _high(steps) or np.inf) @ size / size.sum()
             pairs = min(len(steps), 2 * int(np.count_nonzero(steps)))  # No harm shows no bursts.
             self.bursts = keep * self.bursts + [mean * pairs, pairs]
 
@@ -297,7 +311,7 @@ class DriftBaseline(Cache):
         )
         wobble = PERSISTENCE * np.maximum(dispersion - burst, 0) / information
         if hourly:
-            wobble[CANARY], daily[CANARY] = wobble[TOTAL], daily[TOTAL] / 10
+            wobble[CANARY], daily[CANARY] = wobble[TOTAL], daily[TOTAL] * _CANARY_SHARE
         noise = _CYCLES @ [burst * variance, dispersion[TOTAL] * variance]
         cycles = _steps(self.cycles, noise, family, scale) if hourly else np.zeros(len(_CYCLES))
         known = (exposure + prior) * (exposure > _ENOUGH * weight)

@@ -7,16 +7,16 @@ import pyarrow as pa
 
 from monitor.config.settings import PLUMBING, Config
 from monitor.engine.claims import Claims
-from monitor.engine.clocks import merge_clocks, time_of, with_arrival_times
+from monitor.engine.clocks import merge_clocks, time_of
 from monitor.engine.delta import Delta, delta_of
-from monitor.engine.leaps import without_leaps
+from monitor.engine.leaps import timed_on_topic
 from monitor.errors import ConfigError
 from monitor.events.batch import Batch
 from monitor.inputs.kafka.client import check_topics
 from monitor.labels.ledger.manifest import KINDS, Kind
 from monitor.labels.ledger.rows import to_rows
 from monitor.state import codec
-from monitor.state.schema import Clocks, Course, Times
+from monitor.state.schema import Clocks, Courses, Times
 from monitor.summaries.source import Source
 from monitor.summaries.summary import summarise
 from monitor.time import UNDATED
@@ -63,14 +63,11 @@ class Envelope:
 
 
 def pack(
-    batch: Batch, ranges: dict[str, Range], config: Config, courses: dict[str, Course]
+    batch: Batch, ranges: dict[str, Range], config: Config, courses: Courses
 ) -> tuple[Envelope, Clocks]:
     """Also returns the partitions' clocks after the batch, and moves their courses on."""
     clocks = Clocks(predictions={name: [*own.latest] for name, own in ranges.items()})
-    batch, undoing = without_leaps(batch, courses, clocks)
-    merge_clocks(clocks, undoing)
-    if batch.binary and not config.labels:
-        batch = replace(batch, binary=with_arrival_times(batch.binary, clocks.predictions))
+    batch, undoing = timed_on_topic(batch, courses, clocks, config)
     delta = delta_of(batch)
     merge_clocks(clocks, delta.clocks)
     delta.clocks.wrong = undoing.wrong

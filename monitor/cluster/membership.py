@@ -2,8 +2,8 @@
 
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import msgspec
 from kafka import OffsetAndMetadata
@@ -28,19 +28,13 @@ _TRANSACTIONS = {"transaction_timeout_ms": 10_000, "max_block_ms": _ANSWER_MS}
 
 
 @dataclass(frozen=True)
-class _Note:
+class Bookmark:
     """Committed beside an offset, for the partition's next owner."""
 
-    topic_id: str = ""
-    latest: tuple[int, ...] = ()
-    courses: dict[str, Course] | None = None
-
-
-class Bookmark(NamedTuple):
     position: Position | None = None
     """None if the group has no offset yet."""
     latest: tuple[int, ...] = ()
-    courses: dict[str, Course] | None = None
+    courses: dict[str, Course] = field(default_factory=dict)
 
 
 class Membership:
@@ -76,12 +70,10 @@ class Membership:
         """All or nothing. Raises CommitFailedError if the group has moved on without us."""
         offsets = {
             self._partitions[name]: OffsetAndMetadata(
-                at.next_offset,
-                msgspec.json.encode(_Note(at.topic_id, latest, courses)).decode(),
-                at.leader_epoch,
+                at.next_offset, msgspec.json.encode(own).decode(), at.leader_epoch
             )
-            for name, (at, latest, courses) in bookmarks.items()
-            if at
+            for name, own in bookmarks.items()
+            if (at := own.position)
         }
         producer = self._producer
         producer.begin_transaction()
@@ -127,8 +119,8 @@ def _bookmark(committed: OffsetAndMetadata | None) -> Bookmark:
     if committed is None:
         return Bookmark()
     try:
-        note = msgspec.json.decode(committed.metadata or "", type=_Note)
+        own = msgspec.json.decode(committed.metadata or "", type=Bookmark)
     except msgspec.DecodeError:  # A single process, or a tool, made this commit.
-        note = _Note()
-    position = Position(committed.offset, None, note.topic_id, committed.leader_epoch)
-    return Bookmark(position, note.latest, note.courses)
+        own = Bookmark()
+    topic_id = own.position.topic_id if own.position else ""
+    return replace(own, position=Position(committed.offset, None, topic_id, committed.leader_epoch))

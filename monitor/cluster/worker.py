@@ -15,7 +15,6 @@ from monitor.cluster.gather import joined
 from monitor.cluster.membership import Bookmark, Membership
 from monitor.cluster.parts import split
 from monitor.config.settings import Config
-from monitor.engine.leaps import courses_of
 from monitor.events.batch import Batch, Rejects
 from monitor.events.features.categories import Categories
 from monitor.events.messages import Messages, topic_of
@@ -159,14 +158,13 @@ class Worker:
         return any(at.lag for at in self._reader.positions.values())
 
     def _publish(self, batch: Batch, ranges: dict[str, Range], *, whole: bool) -> None:
-        marks = self._bookmarks.values()
-        courses = {key: course for own in marks for key, course in (own.courses or {}).items()}
+        courses = {name: own.courses for name, own in self._bookmarks.items()}
         envelope, clocks = pack(batch, ranges, self._config, courses)
         records = split(envelope if whole else replace(envelope, contents=b""))
         self._decoding.dead_letters.flush()
         positions = self._reader.positions
         bookmarks = {
-            name: Bookmark(positions[name], (*clocks.predictions[name],), courses_of(name, courses))
+            name: Bookmark(positions[name], (*clocks.predictions[name],), courses[name])
             for name in ranges
         }
         self._group.publish(records, bookmarks)

@@ -21,6 +21,8 @@ _NEGLIGIBLE = 0.1
 """Events without a label, for each known fraud."""
 _NEXT_TO_NONE = 0.05
 """Of the labels that are expected."""
+_FLAGGED_TO_A_MISS = 5
+"""Roughly, at a usual recall. It turns LUCK, which counts flagged events, into misses."""
 _LEGIT = "If no label means legitimate, set labels.unlabelled=legit, labels.flagged and maturity."
 
 
@@ -81,7 +83,8 @@ def misses_unseen(context: Context) -> Iterator[Grounds]:
     misses = count[Outcome.FN].sum()
     bursts = dispersion(count[Outcome.TP], count.sum(axis=0))
     enough_misses = misses >= FEWEST_LABELS * bursts and not waiting
-    if enough_misses or catches < LUCK * (misses / 5 + bursts / 2):
+    # Each earlier miss makes a long run of catches likelier, and so do bursts.
+    if enough_misses or catches < LUCK * (misses / _FLAGGED_TO_A_MISS + bursts / 2):
         return
     silent = count[Outcome.UNLABELLED_PASSED].sum() > catches * _NEGLIGIBLE
     # On a topic that is joined upstream, a miss is not even an event until it is known.
@@ -105,7 +108,9 @@ def flagged_unlabelled(context: Context) -> Iterator[Grounds]:
     labelled = count[[Outcome.TP, Outcome.FP]].sum()
     misses = count[Outcome.FN].sum()
     by_chance = misses * silent / (count[Outcome.UNLABELLED_PASSED].sum() + misses + 1)
-    never = shortfall(labelled, by_chance, misses) >= CERTAIN if labelled else misses >= LUCK / 5
+    never = misses >= LUCK / _FLAGGED_TO_A_MISS
+    if labelled:
+        never = shortfall(labelled, by_chance, misses) >= CERTAIN
     if stopped := silent if never else _silent_at_the_top(context, silent + labelled):
         yield Grounds(
             f"{stopped:,.0f} mature flagged events have had next to no label, while events with "

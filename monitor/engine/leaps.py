@@ -11,10 +11,11 @@ from typing import TypeVar
 import numpy as np
 
 from monitor.arrays import Ints
-from monitor.engine.clocks import by_partition
+from monitor.config.settings import Config
+from monitor.engine.clocks import by_partition, merge_clocks, with_arrival_times
 from monitor.events.batch import Batch, Rows
 from monitor.limits import QUORUM
-from monitor.state.schema import Clocks, Course, Stretch, Times
+from monitor.state.schema import Clocks, Course, Courses, Stretch, Times
 from monitor.time import DAY, UNDATED
 
 R = TypeVar("R", bound=Rows)
@@ -27,15 +28,26 @@ _FALSE_START = 100
 """A partition's first rows stand for the present, until older ones are so many times more."""
 
 
-def without_leaps(batch: Batch, courses: dict[str, Course], clocks: Clocks) -> tuple[Batch, Clocks]:
-    """The batch, in which the rows of a leap that has been taken back move no clock, and what
-    takes the earlier ones out of the clocks."""
+def timed_on_topic(
+    batch: Batch, courses: Courses, clocks: Clocks, config: Config
+) -> tuple[Batch, Clocks]:
+    """The batch with what the order of its partitions says of its times, and what takes wrong ones
+    out of other clocks, as it has out of these."""
+    batch, undoing = _without_leaps(batch, courses, clocks)
+    merge_clocks(clocks, undoing)
+    if batch.binary and not config.labels:
+        batch = replace(batch, binary=with_arrival_times(batch.binary, clocks.predictions))
+    return batch, undoing
+
+
+def _without_leaps(batch: Batch, courses: Courses, clocks: Clocks) -> tuple[Batch, Clocks]:
+    """The rows of a leap that has been taken back move no clock."""
     undoing = Clocks()
 
     def followed(rows: R, kind: str, latest: dict[str, Times]) -> R:
         timely = np.full(len(rows), rows.own_time)
         for name, own in by_partition(rows):
-            course = courses.setdefault(f"{kind} {name}", Course())
+            course = courses.setdefault(name, {}).setdefault(kind, Course())
             if until := _came_back_to(course, rows.time[own], rows.offset[own]):
                 timely[own] &= rows.time[own] <= until
                 if wrong := [time for time in latest.get(name, ()) if time > until]:
@@ -47,11 +59,6 @@ def without_leaps(batch: Batch, courses: dict[str, Course], clocks: Clocks) -> t
     )
     labels = batch.labels and followed(batch.labels, "labels", clocks.labels)
     return replace(batch, labels=labels), undoing
-
-
-def courses_of(partition: str, courses: dict[str, Course]) -> dict[str, Course]:
-    """That of its predictions, and that of its labels."""
-    return {key: own for key, own in courses.items() if key.partition(" ")[2] == partition}
 
 
 def _came_back_to(course: Course, times: Ints, offsets: Ints) -> int | None:

@@ -21,12 +21,11 @@ from monitor.engine.clocks import (
     merged_times,
     start_of,
     time_of,
-    with_arrival_times,
 )
 from monitor.engine.delta import Delta, Reading, delta_of, positions_after
 from monitor.engine.engine import Engine
 from monitor.engine.label_files import LabelFiles
-from monitor.engine.leaps import without_leaps
+from monitor.engine.leaps import timed_on_topic
 from monitor.engine.meaning import changes_of
 from monitor.engine.overlap import FingerprintStore, Overlap
 from monitor.engine.snapshot import Snapshot
@@ -118,11 +117,9 @@ class Pipeline:
         if self._as_of is not None:
             batch = batch.up_to(self._as_of)
         if input == "topic":
-            batch, undoing = without_leaps(batch, self._state.courses, self.clocks)
+            batch, undoing = timed_on_topic(batch, self._state.courses, self.clocks, self.config)
             if undoing.wrong:
                 self._send(Delta(clocks=undoing))
-        if input == "topic" and batch.binary and not self.config.labels:
-            batch = replace(batch, binary=with_arrival_times(batch.binary, self.clocks.predictions))
         size = batch.size
         if input == "topic":
             batch = self._overlap.new_on_topic(batch, self.clock)
@@ -158,14 +155,14 @@ class Pipeline:
             return "backfilled"
         if ledger and predictions and ledger.has_expired(predictions):
             return "expired"
-        if ledger and delta.counts.passed_over and ledger.stats().stale_labels:
+        if ledger and delta.counts.passed_over and ledger.stale_labels:
             return "settings"
         if not self._admission.grant(claims, self._clock_after(delta.clocks.latest), self._reach):
             return "no_place"
         self._overlap.note_streamed(delta.clocks.models)
         summary = self._admission.pooled(delta.summary)
         if predictions:
-            if summary is not delta.summary:
+            if summary.series != delta.summary.series:
                 predictions = with_pools(predictions, self._admission.is_pooled)
             rows = {**rows, "predictions": with_entities(predictions, self._keyed)}
         if ledger:

@@ -77,6 +77,10 @@ class Course:
     """By how many its latest rows say that it goes on from before a gap."""
 
 
+Courses = dict[str, dict[str, Course]]
+"""By partition: that of its predictions, and that of its labels."""
+
+
 @dataclass(frozen=True)
 class Suspect:
     """An input that changed with an episode."""
@@ -291,7 +295,7 @@ class State:
     engine: EngineState = field(default_factory=EngineState)
     names: Names = field(default_factory=Names)
     counted: Counted = field(default_factory=Counted)
-    courses: dict[str, Course] = field(default_factory=dict)
+    courses: Courses = field(default_factory=dict)
     entity_key: bytes = b""
     """Random, and never in the ledger's files. A state that is not stored needs none."""
     label_files: dict[str, SourceFiles] = field(default_factory=dict)

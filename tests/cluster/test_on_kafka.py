@@ -248,7 +248,7 @@ def test_an_expelled_member_is_fenced(real_broker):
     stale, heir, name = Membership(settings, deltas), Membership(settings, deltas), f"{topic}/0"
     try:
         assert wait_until(stale.renew) == {name: Bookmark()}
-        times = (77,), {f"predictions {name}": Course([Stretch(70, 77, 5, 0)], 2)}
+        times = (77,), {"predictions": Course([Stretch(70, 77, 5, 0)], 2)}
         stale.publish([b"first"], {name: Bookmark(Position(5, leader_epoch=3), *times)})
         assert wait_until(heir.renew) == {name: Bookmark(Position(5, None, "", 3), *times)}
         with pytest.raises(CommitFailedError):

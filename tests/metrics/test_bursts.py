@@ -8,26 +8,10 @@ from scipy.stats import binomtest
 from monitor import Monitor
 from monitor.config.load import make_config
 from monitor.engine.pipeline import Pipeline
-from tests.support.bursts import COST, World, with_late_labels
+from tests.support.bursts import World, coverage, with_late_labels
 from tests.support.streams import START, feed, finish, report_of, window_of
 
 CARD = {"fields": {"entity": "card"}}
-
-
-def coverage(world, days, seed=0, **settings):
-    """Of each figure: the share of days, after a week, on which its interval held the truth."""
-    payments = world.payments(days, seed)
-    pipeline, held = Pipeline(make_config({"cost": COST, "windows": ["24h"]} | settings)), []
-    for day, rows in payments.groupby((payments.timestamp - START) // 86400):
-        feed(pipeline, rows)
-        if day >= 7:
-            window = next(
-                w for _, name, w in pipeline.snapshot().windows("default") if name == "24h"
-            )
-            view, figures = window.whole(), window.catalogue.figures
-            lower, upper = np.hstack([figures[f"{n}_interval"].compute(view) for n in world.truth])
-            held.append((lower <= [*world.truth.values()]) & (upper >= [*world.truth.values()]))
-    return np.mean(held, axis=0)
 
 
 @pytest.mark.parametrize(("settings", "least"), [(CARD, 0.9), ({}, 0.85)])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.config.load import make_config
+from monitor.engine.pipeline import Pipeline
 from monitor.outputs.report import report
 from monitor.service.stored import open_pipeline
 from tests.support.streams import NOW, START, feed, finish
@@ -52,6 +53,22 @@ class World:
             "amount": MEAN_AMOUNT * amount,
         }
         return pd.DataFrame(columns).sort_values("timestamp", ignore_index=True)
+
+
+def coverage(world, days, seed=0, **settings):
+    """Of each figure: the share of days, after a week, on which its interval held the truth."""
+    payments = world.payments(days, seed)
+    pipeline, held = Pipeline(make_config({"cost": COST, "windows": ["24h"]} | settings)), []
+    for day, rows in payments.groupby((payments.timestamp - START) // 86400):
+        feed(pipeline, rows)
+        if day >= 7:
+            window = next(
+                w for _, name, w in pipeline.snapshot().windows("default") if name == "24h"
+            )
+            view, figures = window.whole(), window.catalogue.figures
+            lower, upper = np.hstack([figures[f"{n}_interval"].compute(view) for n in world.truth])
+            held.append((lower <= [*world.truth.values()]) & (upper >= [*world.truth.values()]))
+    return np.mean(held, axis=0)
 
 
 def with_late_labels(payments, **settings):

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from tempfile import TemporaryFile
 
+from monitor.addresses import require_usable
 from monitor.config.settings import Config
 from monitor.errors import InputError
 from monitor.events.batch import Batch
 from monitor.events.reasons import HANDFUL, TOMBSTONE
 from monitor.inputs.files.losses import Losses
 from monitor.inputs.kafka.check import require_topic
-from monitor.labels.ledger.remote import fault_of
+from monitor.labels.ledger.disk import FAULTS
+from monitor.labels.ledger.remote import ADVICE, unusable
 
 
 def topic_faults(config: Config, batches: dict[str, Batch]) -> Iterator[str]:
@@ -45,8 +47,11 @@ def setup_faults(config: Config) -> Iterator[str]:
                 require_topic(config.kafka, topic)
         except InputError as error:
             yield f"{setting}: {error}. The monitor needs this topic to write to."
-    if config.ledger and config.ledger.path and (fault := fault_of(config.ledger.path)):
-        yield fault
+    if address := config.ledger and config.ledger.path:
+        try:
+            require_usable(address)
+        except FAULTS as error:
+            yield f"{unusable(address, error)} {ADVICE}"
     directory = config.state_dir.absolute()
     try:
         # In the directory, or where it would be made. Nothing is left behind.

@@ -88,7 +88,7 @@ class Ledger:
 
     def add(self, predictions: BinaryEvents | None, labels: Labels | None) -> BinaryEvents | None:
         """Stores both. Returns the predictions to count now; a join takes back the repeats."""
-        if predictions and self.config.labels and self._manifest.pruned:
+        if predictions and self._refuses_expired:
             predictions = self._unexpired(predictions)
         for kind, events in zip(KINDS, (predictions, labels), strict=True):
             if events:
@@ -103,14 +103,14 @@ class Ledger:
 
     def has_expired(self, predictions: pa.Table) -> bool:
         """Whether `add` would have left any of these rows out."""
-        if not (self.config.labels and self._manifest.pruned):
+        if not self._refuses_expired:
             return False
         models, times = text(predictions, "model"), column(predictions, "time")
         return bool(pruning.expired(self._manifest, models, times).any())
 
     def pass_over(self, rows: Labels) -> None:
         """A filter has left these out, which withdraws any earlier reading of them."""
-        if self.stats().stale_labels:
+        if self.stale_labels:
             void = {"fraud": pa.nulls(len(rows)), "reading": pa.repeat(VOID, len(rows))}
             self.add(None, replace(rows, facts=rows.facts | void))
             self._manifest.labels -= len(rows)
@@ -229,8 +229,13 @@ class Ledger:
     def label_hours(self) -> tuple[LabelHour, ...]:
         return self._manifest.hours
 
+    @property
+    def stale_labels(self) -> int:
+        present = present_readings(self.config)
+        return sum(stale_labels(own, present) for own in self._manifest.all_files if own.readings)
+
     def stats(self) -> LedgerStats:
-        manifest, present = self._manifest, present_readings(self.config)
+        manifest = self._manifest
         files = manifest.all_files
         return LedgerStats(
             predictions=manifest.predictions,
@@ -242,13 +247,18 @@ class Ledger:
             size_bytes=self.folder.local_bytes(files),
             unmatched_by_time=manifest.hours,
             sources=manifest.sources,
-            stale_labels=sum(stale_labels(file, present) for file in files if file.readings),
+            stale_labels=self.stale_labels,
             unknown_decisions=sum(file.unknown_decisions for file in files),
         )
 
     def close(self) -> None:
         """Does not commit."""
         self.folder.close()
+
+    @property
+    def _refuses_expired(self) -> bool:
+        """Only a join has to tell a repeat from a new prediction."""
+        return bool(self.config.labels and self._manifest.pruned)
 
     def _unexpired(self, events: BinaryEvents) -> BinaryEvents:
         expired = pruning.expired(self._manifest, events.model, events.time)

@@ -23,34 +23,10 @@ from monitor.quiet_log import QuietLog
 
 log = logging.getLogger(__name__)
 
-_ADVICE = "Check ledger.path and its credentials."
+ADVICE = "Check ledger.path and its credentials."
 
 
-def fault_of(address: str) -> str | None:
-    """What can be found against a place without writing there."""
-    try:
-        system, root = locate(address)
-        if isinstance(system, fs.LocalFileSystem):
-            nearest = next(path for path in (Path(root), *Path(root).parents) if path.exists())
-            if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-                raise OSError(f"{nearest} is no folder that can be written")
-        elif not system.get_file_info(fs.FileSelector(root, allow_not_found=True)):
-            _require_bucket(system, root.partition("/")[0])
-    except FAULTS as error:
-        return f"{_unusable(address, error)} {_ADVICE}"
-    return None
-
-
-def _require_bucket(system: fs.FileSystem, name: str) -> None:
-    try:
-        found = system.get_file_info(name)
-    except OSError:  # Keys may be good for one prefix only.
-        return
-    if found.type == fs.FileType.NotFound:
-        raise OSError(f"there is no bucket {name}")
-
-
-def _unusable(address: str, error: Exception) -> str:
+def unusable(address: str, error: Exception) -> str:
     cause = str(error).partition("\n")[0].rstrip(".")
     return f"The ledger in {without_secrets(address)} cannot be used: {cause}."
 
@@ -88,7 +64,7 @@ class Remote:
         except FAULTS as error:
             self.failed(error)
             if not manifest.files:
-                raise StateError(f"{self.fault} {_ADVICE}") from error
+                raise StateError(f"{self.fault} {ADVICE}") from error
 
     def follow(self, manifest: Manifest) -> None:
         """That of the latest save. Files that wait for a join are not copied."""
@@ -100,7 +76,7 @@ class Remote:
         self._copying = self._thread.submit(self._catch_up)
 
     def failed(self, error: Exception) -> None:
-        self.fault = _unusable(self._address, error)
+        self.fault = unusable(self._address, error)
         self._quiet.error(self.fault, kind="fault")
 
     def close(self) -> None:

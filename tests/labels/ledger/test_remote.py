@@ -7,10 +7,11 @@ import pytest
 from pyarrow import fs
 
 from monitor.analysis.ledger_snapshot import LedgerSnapshot
+from monitor.commands.check.faults import setup_faults
+from monitor.config.load import make_config
 from monitor.errors import StateError
 from monitor.events.batch import Truth
 from monitor.labels.ledger import Ledger, folder
-from monitor.labels.ledger.remote import fault_of
 from monitor.time import DAY, SECOND
 from tests.labels.ledger.plain import Driver, Label, Prediction, config
 from tests.support.bucket import ENVIRONMENT, Bucket
@@ -167,7 +168,11 @@ def test_a_path_that_does_not_work_is_refused_at_first_without_its_secret(tmp_pa
     assert "hunter2" not in str(error.value)
 
 
-def test_a_bucket_is_checked_without_writing_there(monkeypatch):
+def test_a_bucket_is_checked_without_writing_there(monkeypatch, tmp_path):
+    def fault_of(uri):
+        config = make_config({"ledger": {"path": uri}, "state_dir": tmp_path})
+        return next(setup_faults(config), None)
+
     for name, value in ENVIRONMENT.items():
         monkeypatch.setenv(name, value)
     with Bucket() as bucket:
