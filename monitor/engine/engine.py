@@ -61,7 +61,9 @@ class Engine:
         return max(self.state.watermark - self.delays.traffic_delay, UNDATED)
 
     def apply(self, delta: Delta) -> None:
-        state = self.state
+        state, earliest = self.state, start_of(delta.clocks.earliest)
+        if self.config.labels and UNDATED < earliest < state.watermark:
+            self._judge()  # These may be repeats, which count until the next join.
         state.counts = added(state.counts, delta.counts)
         state.positions |= delta.positions
         merge_clocks(state.clocks, delta.clocks)
