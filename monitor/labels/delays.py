@@ -127,8 +127,10 @@ class Delays:
         if lateness and lateness["bin"].max() > 0:
             self._measure()
         if self.needs_cohorts and added["cohorts"]:
-            known = int(added["cohorts"]["known"].min())
-            self._changed_from = min(self._changed_from, known)
+            known, oldest = (int(added["cohorts"][key].min()) for key in ("known", "cohort"))
+            # Cohorts from before a triangle's rows count with all that is known of them.
+            is_before = oldest < closed - (grid.MAX_COHORTS - 1) * self.step
+            self._changed_from = min(self._changed_from, oldest if is_before else known)
             self.revision += known < closed
         elif lateness and not self.config.labels:
             until = int(added["arrivals"]["slot"].max()) + grid.arrival_slot(self.config)
