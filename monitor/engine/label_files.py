@@ -2,11 +2,11 @@
 
 import zlib
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from monitor.arrays import Hashes, Ints, mix
+from monitor.arrays import Bools, Hashes, Ints, mix
 from monitor.config.settings import Config
 from monitor.engine.clocks import latest_of, time_of
 from monitor.engine.label_rows import ONE_EXPORT, KnownRows, News, compare
@@ -24,6 +24,11 @@ R = TypeVar("R", Labels, Rejects)
 
 _DELIVERIES_KEPT = 20
 _BACKDATED_SHARE = 0.1
+
+
+class _Revised(NamedTuple):
+    rows: Labels
+    replaces: Bools
 
 
 class LabelFiles:
@@ -58,7 +63,12 @@ class LabelFiles:
         if not (labels or others):
             return []
         hashes = [*map(_fingerprints_both_ways, labels), *map(_fingerprints_of_others, others)]
-        news = self._compare(file, np.hstack(hashes), wall)
+        both_ways = np.hstack(hashes)
+        # An old export that is copied again must not pass for the newest.
+        if own.digests.get(file.name) == (digest := int(both_ways[0].sum())):
+            return []
+        own.digests[file.name] = digest
+        news = self._compare(file, both_ways, wall)
         edges = np.cumsum([0, *(part.shape[1] for part in hashes)])
         places = map(slice, edges, edges[1:])
         own.revisions += bool(news.replaces.any())
@@ -66,18 +76,22 @@ class LabelFiles:
         def new(rows: list[R]) -> list[R]:
             return [kept for part in rows if (kept := part.take(news.is_new[next(places)]))]
 
-        def revised(part: Labels, place: slice) -> Labels:
-            """The ledger ranks by time, so a microsecond for each revision puts them in order. A
-            fraud that is sent beside its opposite wins as ever, also over a revision."""
+        def revised(part: Labels, place: slice) -> _Revised:
+            """The ledger ranks by time, so a revision goes past its second, by a microsecond for
+            each. A fraud that is sent beside its opposite wins as ever, also over a revision."""
             wins = news.replaces[place] | news.is_disputed[place] & part.fraud
-            return replace(part, time=part.time + own.revisions * wins).take(news.is_new[place])
+            time = np.where(wins, (part.time // SECOND + 1) * SECOND - 1 + own.revisions, part.time)
+            is_new = news.is_new[place]
+            return _Revised(replace(part, time=time).take(is_new), news.replaces[place][is_new])
 
-        labels = [kept for part in labels if (kept := revised(part, next(places)))]
+        parts = [kept for part in labels if (kept := revised(part, next(places))).rows]
         rest = [Batch(passed_over=new(b.passed_over), rejects=new(b.rejects)) for b in file.batches]
-        return [*(Batch(labels=part) for part in _as_known(own, labels, file)), *rest]
+        return [*(Batch(labels=part) for part in _as_known(own, parts, file)), *rest]
 
     def looked(self, look: Look) -> None:
-        self.state[look.source].versions, self.faults[look.source] = look.read, look.faults
+        own = self.state[look.source]
+        own.versions, self.faults[look.source] = look.read, look.faults
+        own.digests = {name: own.digests[name] for name in own.digests.keys() & look.read.keys()}
 
     def flush(self) -> None:
         for source, arrays in self._changed.items():
@@ -123,21 +137,23 @@ def _fingerprints_of_others(rows: Labels | Rejects) -> Hashes:
     return np.array([_fingerprints(said + rows.fraud, rows.time), np.zeros_like(said)])
 
 
-def _as_known(own: SourceFiles, parts: list[Labels], file: Delivery) -> list[Labels]:
+def _as_known(own: SourceFiles, parts: list[_Revised], file: Delivery) -> list[Labels]:
     if not parts:
-        return parts
-    stated = np.concatenate([part.time for part in parts])
+        return []
+    stated = np.concatenate([part.rows.time for part in parts])
     backdated, until = _is_backdated(stated, own, file), time_of(latest_of(stated))
     if until == UNDATED:
         until = own.undated_until = max(own.undated_until, file.came)
     by_hour = {each[1] // HOUR: each for each in [*own.deliveries, (file.came, until)]}
     own.deliveries = [by_hour[hour] for hour in sorted(by_hour)][-_DELIVERIES_KEPT:]
 
-    def known(part: Labels) -> Labels:
+    def known(part: Labels, replaces: Bools) -> Labels:
+        """A revision is no older than the export that brought it."""
+        earliest = file.came if backdated else np.where(replaces, until, UNDATED)
         facts = {"stated_time": from_numpy(part.time, part.time > UNDATED)}
-        return replace(part, time=np.maximum(part.time, file.came), facts=part.facts | facts)
+        return replace(part, time=np.maximum(part.time, earliest), facts=part.facts | facts)
 
-    return [*map(known, parts)] if backdated else parts
+    return [known(*part) for part in parts]
 
 
 def _is_backdated(stated: Ints, own: SourceFiles, file: Delivery) -> bool:

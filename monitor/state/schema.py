@@ -268,6 +268,8 @@ class SourceFiles:
     reading: str
     has_rows: bool = False
     versions: dict[str, tuple[int, int]] = field(default_factory=dict)
+    digests: dict[str, int] = field(default_factory=dict)
+    """By file: a hash of the rows that it last had."""
     deliveries: list[tuple[int, int]] = field(default_factory=list)
     """The latest few: when each came, and up to when its rows reach."""
     undated_until: int = UNDATED

@@ -58,6 +58,7 @@ def test_a_file_that_is_written_anew_counts_as_it_stands_through_restarts(tmp_pa
         ({40: [OPENED], 41: [REVERSED], 42: [OPENED, OTHER]}, 1),
         ({40: [OPENED], 41: [REVERSED, OPENED, OTHER]}, 1),
         ({40: [OPENED], 41: [REVERSED, "a,1,2026-01-06", OTHER]}, 1),
+        ({40: ["a,1,2026-01-05T10:00:00.7Z"], 41: ["a,0,2026-01-05T10:00:00Z", OTHER]}, 0),
         ({40: [OPENED], 40.01: [REVERSED, OTHER]}, 1),  # The parts of one export.
     ],
 )
@@ -68,6 +69,27 @@ def test_the_newest_export_stands_in_whatever_order_they_are_read(tmp_path, file
             for day in order:
                 deliver(stored.pipeline, tmp_path, f"{day}.csv", files[day], day)
             assert frauds(stored.pipeline) == expected
+
+
+def test_an_old_export_that_is_copied_again_brings_back_no_fraud(tmp_path):
+    with open_pipeline(make_config(settings(tmp_path))) as stored:
+        feed(stored.pipeline, PREDICTIONS)
+        for name, row, day in ("old", OPENED, 40), ("new", REVERSED, 41), ("old", OPENED, 42):
+            deliver(stored.pipeline, tmp_path, f"{name}.csv", [row, OTHER], day)
+        assert frauds(stored.pipeline) == 0
+
+
+def test_a_revision_was_not_known_before_its_export(tmp_path):
+    config, scores = tmp_path / "config", tmp_path / "scores.csv"
+    config.write_text(json.dumps(settings(tmp_path)))
+    scores.write_text(f"id,timestamp,score\na,{START},0.1\n")
+    january, february = ([f"{m}-{n},0,2026-0{m}-{n}" for n in range(10, 29)] for m in (1, 2))
+    exports = {"01-31": [OPENED, *january], "02-28": [REVERSED, *january, *february]}
+    for date, rows in exports.items():
+        (tmp_path / "in" / f"2026-{date}.csv").write_text("\n".join(["id,label,timestamp", *rows]))
+    for as_of, missed in ("2026-02-10", 1), ("2026-03-01", 0):
+        result = monitor("report", scores, "-c", config, "--json", "--as-of", as_of)
+        assert result.json()["models"]["default"]["windows"]["all"]["fn"] == missed
 
 
 def test_a_report_a_backfill_and_a_rebuild_agree(tmp_path):
