@@ -36,8 +36,9 @@ _FREAK = 1.5
 """An hour's losses count as at most so many times the size that is high for an hour."""
 _ACCIDENT = 3
 """A day counts towards the noise as at most so many standard deviations off."""
-_ENOUGH = 20
-"""Events that a column needs to be judged, and hours that a mean needs to show its noise."""
+_FEWEST_EVENTS = 20
+_FEW_HOURS = 20
+"""A mean's noise is doubled while it has been measured on only so many."""
 _BUSY_HOURS, _BUSY_EVENTS = 2, 15
 """An hour is crowded beyond so many busy ones, and so many events more."""
 _PEAK = DAY // 3
@@ -45,11 +46,11 @@ _PEAK = DAY // 3
 _BEYOND_NOISE = 3
 """Standard deviations by which days have to be better to count as an improvement."""
 _LARGEST_STEP = 10
-"""Between neighbouring hours, squared, in those that are high. More is a change, and no burst."""
+"""A squared step between two hours counts as at most so many times the ninth decile of such."""
 _CANARY_SHARE = 0.1
-"""Of the traffic, as it is only known while a canary runs."""
+"""A canary is taken to get this share of the traffic."""
 _LARGEST_ERROR = 4
-"""Of a level, as a step: over twice the largest that is looked for."""
+"""A level's error is cut off here, at over twice the largest step that is looked for."""
 _LOGISTIC = 1.7
 """The step in log-odds that matches one standard deviation of a normal."""
 _SLOTS = np.c_[np.tile(np.eye(24), (7, 1)), np.eye(7).repeat(24, axis=0)]
@@ -276,7 +277,7 @@ class DriftBaseline(Cache):
         self.level, self.noise = widened(self.level, len(fields)), widened(self.noise, len(fields))
         level, (unit, weight, _, _) = self.level.copy(), self.sizes
         harm, exposure, days = level
-        if not exposure[TOTAL] > _ENOUGH * weight:
+        if not exposure[TOTAL] > _FEWEST_EVENTS * weight:
             return None
         if hourly := self.cycles.any():
             # A canary is held against the versions beside it.
@@ -298,7 +299,7 @@ class DriftBaseline(Cache):
         usual = plain * (1 if family is MEAN else USUAL_BURST)
         burst = plain + _SPILL * max(blended(spread / variance, self.bursts[1], usual) - plain, 0)
         # A mean has no plain variance to fall back on while few hours have shown its own.
-        burst *= 1 + (family is MEAN) * _ENOUGH / max(self.bursts[1], 1)
+        burst *= 1 + (family is MEAN) * _FEW_HOURS / max(self.bursts[1], 1)
         # Each segment's rate starts from the total's, as if that had been seen in it for a while.
         prior = burst / variance / _SEGMENT_SPREAD**2 if hourly else unit
         rate = (harm + prior * mean) / (exposure + prior)
@@ -314,7 +315,7 @@ class DriftBaseline(Cache):
             wobble[CANARY], daily[CANARY] = wobble[TOTAL], daily[TOTAL] * _CANARY_SHARE
         noise = _CYCLES @ [burst * variance, dispersion[TOTAL] * variance]
         cycles = _steps(self.cycles, noise, family, scale) if hourly else np.zeros(len(_CYCLES))
-        known = (exposure + prior) * (exposure > _ENOUGH * weight)
+        known = (exposure + prior) * (exposure > _FEWEST_EVENTS * weight)
         return FittedBaseline(
             family, scale, rate, known, float(burst), wobble, daily, cycles, fields
         )

@@ -29,7 +29,7 @@ def doubted(doubts: Sequence[Doubt], model: str, span: Span, began: int = UNDATE
 
 
 def former_misses(dips: Sequence[Dip], span: Span) -> Misses:
-    """0 unless the period has a part in one of the dips."""
+    """The most of any dip that the period has a part in."""
     met = (own.former for own in dips if own.start < span.end and span.start < (own.end or FOREVER))
     return Misses(*map(max, zip(*met, strict=True)))
 

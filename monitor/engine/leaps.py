@@ -31,8 +31,8 @@ _FALSE_START = 100
 def timed_on_topic(
     batch: Batch, courses: Courses, clocks: Clocks, config: Config
 ) -> tuple[Batch, Clocks]:
-    """The batch with what the order of its partitions says of its times, and what takes wrong ones
-    out of other clocks, as it has out of these."""
+    """Moves the courses on, and takes times that prove wrong out of the clocks. Returns the batch
+    with what its order says of its times, and what does the same to other clocks."""
     batch, undoing = _without_leaps(batch, courses, clocks)
     merge_clocks(clocks, undoing)
     if batch.binary and not config.labels:

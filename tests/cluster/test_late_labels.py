@@ -149,7 +149,10 @@ def test_figures_and_episodes_are_exact_through_every_failure(
         second.process.send_signal(signal.SIGCONT)
         time.sleep(max(0, away_until - time.monotonic()))
         assert gauge("ledger_reachable") == 0
-        assert gauge("clock_timestamp_seconds") > gauge("watermark_timestamp_seconds")
+        merger.wait_until(
+            lambda: gauge("clock_timestamp_seconds") > gauge("watermark_timestamp_seconds"),
+            what="events that are counted while their join is put off",
+        )
         assert merger.get("/healthz").status == 200
 
         bucket.start()

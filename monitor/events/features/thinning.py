@@ -15,7 +15,8 @@ _WHOLE_UNTIL = 1000
 
 
 class Thinning:
-    """By offset and time, so that every batching and every replay reads the same."""
+    """By offset and time, so that every batching and every replay reads the same. A restart reads
+    one more message of each partition at most."""
 
     def __init__(self) -> None:
         self._latest: dict[str, tuple[int, int]] = {}

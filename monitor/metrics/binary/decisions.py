@@ -121,7 +121,7 @@ class _Alone(BinaryView):
     def __init__(self, view: BinaryView) -> None:
         doubted = [Fact(facts) for facts in view.doubted.tolist()]
         super().__init__(view._summary, view.series, view.config, view.final, doubted)
-        # The same frauds are hidden whoever decides, and the former odds are production's.
+        # The same frauds are hidden whoever decides, and the former misses are production's.
         self.unreported = view.unreported
 
     @cached_property

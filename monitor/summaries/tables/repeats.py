@@ -21,9 +21,11 @@ SAMPLE_SIZE = 256
 FLAGS_KEPT = 2048
 """Enough to find 20 of them again in a model that scores one event in a hundred."""
 LOOKS_KEPT, ONE_LOOK_IN = 1024, 64
-"""Half a million pairs show how rare a chance match is. Thinning first keeps intake quick."""
+"""A look is an event's time, score and amount. Half a million pairs show how rare a chance
+match is. Thinning first keeps intake quick."""
 
 _ODD = np.uint64(0xD6E8FEB86659FD93)
+"""Multiplying by it is a quick hash."""
 _KEYS = ("hour", "series", "flagged", "fingerprint")
 
 
@@ -54,7 +56,8 @@ def repeats(source: Source) -> Table:
     (*_KEYS, "moment", "value"), ("events", "nameless"), compact=partial(compact, size=LOOKS_KEPT)
 )
 def lookalikes(source: Source) -> Table:
-    """Predictions known by their time, score and amount, as a large input is read without ids."""
+    """Predictions known by their time, score and amount, as a large input is read without ids.
+    `nameless` counts those that have none."""
     config, events = source.config, source.batch.binary
     if not events or config.labels or "id" in config.fields.model_fields_set:
         return Table()

@@ -102,15 +102,15 @@ def _bin_starts(low: Ints, high: Ints, firsts: Ints, budget: Ints) -> Ints:
     """The rows that begin a bin, of histograms that lie one after the other and are sorted by
     score. At level n, a bin ignores the n lowest bits."""
     stops = np.append(firsts[1:], len(low))
-    news = np.empty(len(low), np.uint64)  # The bits in which a row differs from the one before.
-    np.bitwise_xor(low[1:], low[:-1], out=news.view(np.int64)[1:])
-    news[firsts] = _ALL_BITS
+    differing = np.empty(len(low), np.uint64)  # In these bits, from the row before.
+    np.bitwise_xor(low[1:], low[:-1], out=differing.view(np.int64)[1:])
+    differing[firsts] = _ALL_BITS
     # A bin that is already wide cannot be split again.
     ignored = np.bitwise_or.reduceat(low ^ high, firsts).view(np.uint64)
     for own in np.flatnonzero(stops - firsts > budget):
-        ignored[own] |= _nth_largest(news[firsts[own] : stops[own]], budget[own] + 1)
+        ignored[own] |= _nth_largest(differing[firsts[own] : stops[own]], budget[own] + 1)
     level = _bit_length(ignored).astype(np.uint64)
-    opens = news > np.repeat((1 << level) - 1, stops - firsts)
+    opens = differing > np.repeat((1 << level) - 1, stops - firsts)
     opens[firsts] = True
 
     # Only the few bins at either end can hold a row that is near it.
@@ -118,13 +118,13 @@ def _bin_starts(low: Ints, high: Ints, firsts: Ints, budget: Ints) -> Ints:
     bottom = _nth_from(marks, firsts, margin + 1).clip(max=stops)
     top = _nth_from(marks, stops, -margin - 1).clip(min=bottom)
     rows = ranges(np.append(firsts, top), np.append(bottom, stops))
-    owner, shift = stops.searchsorted(rows, "right"), _bit_length(news[rows])
+    owner, shift = stops.searchsorted(rows, "right"), _bit_length(differing[rows])
     place = low[rows] >> shift
     from_bottom = place - (low[firsts][owner] >> shift)
     from_top = (np.maximum.reduceat(high, firsts)[owner] >> shift) - place
     opens[rows] |= (shift > 0) & (np.minimum(from_bottom, from_top) < margin[owner])
 
-    distinct = news > 0
+    distinct = differing > 0
     top = _nth_from(_marks(distinct), stops, -(budget // _TOP_SHARE)).clip(min=firsts)
     highest = ranges(top, stops)
     opens[highest] |= distinct[highest]
