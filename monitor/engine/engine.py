@@ -61,9 +61,7 @@ class Engine:
         return max(self.state.watermark - self.delays.traffic_delay, UNDATED)
 
     def apply(self, delta: Delta) -> None:
-        state, earliest = self.state, start_of(delta.clocks.earliest)
-        if self.config.labels and UNDATED < earliest < state.watermark:
-            self._judge()  # These may be repeats, which count until the next join.
+        state = self.state
         state.counts = added(state.counts, delta.counts)
         state.positions |= delta.positions
         merge_clocks(state.clocks, delta.clocks)
@@ -74,8 +72,7 @@ class Engine:
             self.alerting.notice(delta.summary)
         if reading := delta.reading:
             self._advance(reading)
-            # On Kafka, alerts come out the same however often they are judged.
-            if reading.positions is None or abs(reading.wall - self._judged.wall) >= _JUDGE_EVERY:
+            if reading.positions is None or self._cannot_wait():
                 self._judge()
 
     def settle(self) -> None:
@@ -135,6 +132,13 @@ class Engine:
             name: files.get(name, SourceProgress())._replace(watermark=marks.get(name, UNDATED))
             for name in self.config.label_sources
         }
+
+    def _cannot_wait(self) -> bool:
+        """On Kafka, alerts come out the same however often they are judged. But what a join has
+        closed must be judged before the next batch, whose repeats count until the next join."""
+        now, then = self.progress, self._judged
+        moved = (now.watermark, now.label_watermark) != (then.watermark, then.label_watermark)
+        return bool(self.config.labels and moved) or abs(now.wall - then.wall) >= _JUDGE_EVERY
 
     def _judge(self) -> None:
         if self._judged is not self.progress:

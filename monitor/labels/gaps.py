@@ -62,10 +62,11 @@ class Gaps:
             return replace(progress, gaps={}, dips={}, labelled_from={})
         delays, read = self._delays, max(progress.label_watermark, self._heard_until)
         now = delays.labelled_until(replace(progress, label_watermark=read))
-        if (key := (now, maturity, delays.revision, len(self._hours))) != self._key:
+        # Labels for predictions that have not been read are unmatched too.
+        matchable = min(now, progress.watermark // delays.step * delays.step)
+        if (key := (now, matchable, maturity, delays.revision, len(self._hours))) != self._key:
             self._key, self._gaps, self._dips, self._onsets = key, {}, {}, {}
-            # Labels for predictions that have not been read are unmatched too.
-            rise = rise_in_unmatched(self._hours, min(now, progress.watermark))
+            rise = rise_in_unmatched(self._hours, matchable)
             for model in delays.models:
                 if not (cells := delays.cells_of(model)):
                     continue
