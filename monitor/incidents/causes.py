@@ -33,20 +33,28 @@ class Cause:
     lasts: bool = False
     """Of an input: it is still broken."""
 
+    @property
+    def is_drift(self) -> bool:
+        return self.kind == "feature" and self.weight <= _LEAST_SHARE
+
 
 def rank_causes(holders: Sequence[Episode], episodes: Sequence[Episode]) -> list[Cause]:
     """Likeliest first. What explains the alerts of the `holders` comes before the rest."""
     alerts, is_open = {e.alert for e in holders}, any(not e.resolution for e in holders)
+    causes = [own for episode in episodes for find in _FINDERS for own in find(episode)]
+    has_break = is_open and any(cause.lasts for cause in causes)
 
     def rank(alike: list[Cause]) -> tuple[bool, bool, bool, float]:
         holding = [cause for cause in alike if cause.episode.alert in alerts]
+        # An input that has only drifted yields to one that is broken, whichever alert shows it.
+        holding = [cause for cause in holding if not (has_break and cause.is_drift)]
         relevant = bool(holding) or alike[0].kind not in _OUTSIDE
         # While it is open, what is still broken comes before what has been mended.
         lasts = is_open and any(cause.lasts for cause in alike)
         return bool(holding), relevant, lasts, sum(cause.weight for cause in holding or alike)
 
     found = defaultdict(list)
-    for cause in (own for episode in episodes for find in _FINDERS for own in find(episode)):
+    for cause in causes:
         # An input or a release is one cause, wherever it shows.
         where = cause.kind not in ("feature", "version") and cause.segment
         found[cause.kind, cause.name, where].append(cause)

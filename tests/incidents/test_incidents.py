@@ -184,6 +184,14 @@ def test_the_input_that_is_still_broken_comes_before_one_that_was_mended():
     assert incident.description.count("risk") == 1
 
 
+def test_a_broken_input_comes_before_one_that_drifted_but_not_before_the_pages_release():
+    drifted = Suspect("age", None, "age has drifted", 0.9)
+    broken = Suspect("risk", None, "risk is missing", broke=at(2), lasts=True)
+    shift = episode("flag_rate_shift", 1, paged=1, suspects=(drifted,), version="v2")
+    (incident,) = gather([shift, episode("feature_shift", 2, suspects=(broken,))], at(3))
+    assert [cause.name for cause in incident.causes] == ["v2", "risk", "age"]
+
+
 def test_the_place_of_the_first_cause_is_not_told_again_as_another():
     lost = Suspect("risk", DE, "risk is missing in DE", broke=at(1))
     here = episode("recall_drop", 1, paged=1, segment=DE, suspects=[lost])
