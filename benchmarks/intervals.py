@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.measure import heading, row
 from tests.support.bursts import World, coverage
 
-DAYS, SEEDS = 107, range(1000, 1005)
+DAYS, SEEDS = 107, range(1000, 1020)
 WORLDS = {
     "No bursts": World(burst=1),
     "Three frauds to a card, within half an hour": World(),

@@ -232,7 +232,7 @@ def test_a_delta_that_is_tried_again_copies_its_rejects_once(real_broker, monkey
     send, faults = Membership.publish, [CommitFailedError()]
 
     def flaky(member, records, bookmarks):
-        if faults and any(at.next_offset for at, *_ in bookmarks.values()):
+        if faults and any(own.position.next_offset for own in bookmarks.values()):
             raise faults.pop()
         send(member, records, bookmarks)
 
