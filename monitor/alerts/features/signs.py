@@ -130,6 +130,8 @@ def _earlier(codes: Codes, time: Ints) -> Codes:
     starts = np.flatnonzero(np.diff(time // PERIOD, prepend=-1))
     last = np.zeros((len(starts), codes.shape[1]), np.uint16)
     for back in range(1, 9):
+        if last.min(initial=FIRST_TEXT) >= FIRST_TEXT:
+            break
         last = np.where(last >= FIRST_TEXT, last, codes[np.maximum(starts - back, 0)])
     last[:1] = 0
     return last.repeat(np.diff(starts, append=len(time)), axis=0)
@@ -147,7 +149,7 @@ def _normal(
     ends = np.flatnonzero(np.diff(time // PERIOD))
     ends = ends[codes[ends] != mode]
     repeats = np.count_nonzero(codes[ends] == codes[ends + 1])
-    by_chance = counts[values.searchsorted(codes[ends])].sum() / len(codes)
+    by_chance = counts[values.searchsorted(np.sort(codes[ends], kind="stable"))].sum() / len(codes)
     excess = repeats - by_chance - 3 * np.sqrt(by_chance)
     shared = bool(excess > _SHARED * len(ends) + 1)
     varies = len(values) > 1 and not (shared or was_shared)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import islice, repeat
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -52,9 +52,12 @@ def in_records(
 ) -> Iterator[tuple[str, Column]]:
     records = [own if type(own) is dict else _as_record(own) for own in records]
     names = ((key, _below(path, key)) for key in sorted(set().union(*records), key=str))
-    for key, name in islice((n for n in names if _standing(patterns, n[1])[1]), MAX_FEATURES):
-        if name not in but:
-            yield from _leaves(name, [*map(dict.get, records, repeat(key))], patterns, but)
+    reached = islice((n for n in names if _standing(patterns, n[1])[1]), MAX_FEATURES)
+    wanted = {key: name for key, name in reached if name not in but}
+    # Record by record, each of which then stays in the processor's cache.
+    columns = zip(*([*map(own.get, wanted)] for own in records), strict=True)
+    for name, column in zip(wanted.values(), columns, strict=True):
+        yield from _leaves(name, column, patterns, but)
 
 
 def with_item(value: object, path: str, place: int, at: str = "") -> object:
