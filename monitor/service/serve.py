@@ -76,6 +76,8 @@ def listening(routes: dict[str, Route], config: Config) -> Iterator[str]:
     try:
         yield f"{host}:{listener.getsockname()[1]}"
     finally:
+        # A request that ended later would write to a descriptor that has been closed.
+        server.task_dispatcher.shutdown(timeout=_CLOSE_SECONDS)
         # Only the server's own thread may close the sockets that it polls.
         server.trigger.pull_trigger(lambda: wasyncore.close_all(sockets))
         thread.join(_CLOSE_SECONDS)
