@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import scipy
 
-from monitor.arrays import Array, Bools, Floats, Ints
+from monitor.arrays import Array, Bools, Floats, Ints, changes
 from monitor.events.features.codes import (
     FIRST_NUMBER,
     FIRST_TEXT,
@@ -69,7 +69,8 @@ class Normal(Cache):
 
     @classmethod
     def of(cls, codes: Codes, time: Ints, valid: Bools, was_shared: Iterable[bool]) -> Self:
-        inputs = zip(codes.T.copy(), valid.T.copy(), was_shared, strict=True)
+        present = valid & (codes >= FIRST_TEXT)
+        inputs = zip(codes.T.copy(), present.T.copy(), was_shared, strict=True)
         each = (_normal(own[rows], time[rows], shared) for own, rows, shared in inputs)
         is_text, mode, small, large, varies, categories, shared = zip(*each, strict=True)
         limits = (np.array(own, np.uint16) for own in (mode, small, large))
@@ -127,7 +128,7 @@ def level(usual: Floats, margins: Floats) -> Floats:
 
 def _earlier(codes: Codes, time: Ints) -> Codes:
     """For each event, the last value of the period before its own, if one is near that end."""
-    starts = np.flatnonzero(np.diff(time // PERIOD, prepend=-1))
+    starts = np.flatnonzero(changes(time // PERIOD))
     last = np.zeros((len(starts), codes.shape[1]), np.uint16)
     for back in range(1, 9):
         if last.min(initial=FIRST_TEXT) >= FIRST_TEXT:
@@ -140,13 +141,13 @@ def _earlier(codes: Codes, time: Ints) -> Codes:
 def _normal(
     codes: Codes, time: Ints, was_shared: bool
 ) -> tuple[bool, int, int, int, bool, Codes, bool]:
-    codes, time = codes[codes >= FIRST_TEXT], time[codes >= FIRST_TEXT]
+    """Of one input, from the values that are present."""
     order = np.argsort(codes, kind="stable")
-    first = np.flatnonzero(np.diff(codes[order], prepend=0))
-    values, counts = codes[order[first]], np.diff(first, append=len(codes))
+    first = np.flatnonzero(changes(codes[order]))
+    values, counts = codes[order[first]], np.append(first[1:], len(codes)) - first
     is_text = counts[values < FIRST_NUMBER].sum() > len(codes) / 2
     mode = values[counts.argmax()]
-    ends = np.flatnonzero(np.diff(time // PERIOD))
+    ends = np.flatnonzero(changes(time // PERIOD)[1:])
     ends = ends[codes[ends] != mode]
     repeats = np.count_nonzero(codes[ends] == codes[ends + 1])
     by_chance = counts[values.searchsorted(np.sort(codes[ends], kind="stable"))].sum() / len(codes)
